@@ -1,0 +1,1 @@
+"""Audit a trained cooperative multi-agent team."""

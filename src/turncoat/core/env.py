@@ -1,0 +1,95 @@
+"""What an environment is: a batch of episodes that step together."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, NamedTuple, Self
+
+from turncoat.core.arrays import Bools, Floats, Ints, Seeds
+from turncoat.core.errors import UnsupportedError
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class EnvSpec:
+    """The fixed facts of an environment. Unequal agents are padded to the largest."""
+
+    name: str  # `make_env(name)` builds it again
+    version: str  # changes whenever the same seeds and actions could play out differently
+    n_agents: int
+    n_actions: int
+    obs_size: int
+    state_size: int
+    max_steps: int  # no episode is longer
+    has_wins: bool
+    bootstrap_on_timeout: bool  # false where a timeout ends the game, as in SMAC
+    obs_low: Annotated[Floats, "agent obs"]  # may be infinite; padding has low = high = 0
+    obs_high: Annotated[Floats, "agent obs"]
+    action_names: tuple[str, ...]
+    agent_names: tuple[str, ...]  # short roles, such as "stalker"
+
+    @property
+    def family(self) -> str:
+        """The name up to its first colon, such as "battle"."""
+        return self.name.partition(":")[0]
+
+
+class Step(NamedTuple):
+    """What a reset or a step gives back. The arrays are the caller's to keep."""
+
+    obs: Annotated[Floats, "row agent obs"]  # float32
+    state: Annotated[Floats, "row state"]  # float32
+    legal: Annotated[Bools, "row agent action"]  # never empty: the dead keep action 0 alone
+    alive: Annotated[Bools, "row agent"]
+    reward: Annotated[Floats, "row"]  # float32, for the whole team
+    terminated: Annotated[Bools, "row"]  # the game itself ended
+    truncated: Annotated[Bools, "row"]  # the clock ran out; never together with `terminated`
+    won: Annotated[Bools, "row"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Scene:
+    """The backdrop of a replay. North is +y."""
+
+    bounds: tuple[float, float, float, float]  # left, bottom, right, top
+    kinds: tuple[str, ...]  # the label of each entity kind
+    blocked: Annotated[Bools, "y x"] | None = None  # impassable cells, spread over `bounds`
+
+
+# The last axis of `Env.frame`. Health is 0..1, and 0 hides the entity. Side is 0 for the team,
+# 1 for opponents and 2 for things. Kind indexes `Scene.kinds`.
+FRAME_FIELDS = ("x", "y", "radius", "health", "side", "kind")
+
+
+class Env(ABC):
+    """A batch of episodes. Nothing resets by itself: drop the finished rows with `keep`."""
+
+    spec: EnvSpec
+    scene: Scene | None = None
+    can_fork: ClassVar[bool] = False
+    batch_limit: int = 1024  # the most rows worth stepping at once
+
+    @abstractmethod
+    def reset(self, seeds: Annotated[Seeds, "row"]) -> Step:
+        """Start one episode per seed. An episode depends on its seed and its actions alone."""
+
+    @abstractmethod
+    def step(self, actions: Annotated[Ints, "row agent"]) -> Step:
+        """Advance every row by one legal joint action."""
+
+    @abstractmethod
+    def keep(self, rows: Annotated[Ints, "kept"]) -> None:
+        """Shrink the batch to these rows, given in increasing order."""
+
+    def fork(self, rows: Annotated[Ints, "copy"], seeds: Annotated[Seeds, "copy"]) -> Self:
+        """Copy rows, which may repeat, into a new batch whose future draws come from `seeds`."""
+        raise UnsupportedError(f"{self.spec.name} cannot be forked, which planning needs.")
+
+    def visible(self) -> Annotated[Bools, "row observer subject"] | None:
+        """Which teammates each agent has in sight now; None if sight is not limited."""
+        return None
+
+    def frame(self) -> Annotated[Floats, "row entity field"]:
+        """Everything to draw now, the team's agents first. Only for an env with a `scene`."""
+        raise UnsupportedError(f"{self.spec.name} has no map to draw.")
+
+    def close(self) -> None:  # noqa: B027 (most environments hold nothing to release)
+        """Release processes and foreign environments."""
