@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from threadpoolctl import threadpool_limits
+
+torch.set_num_threads(1)
+threadpool_limits(1)
+
+
+@pytest.fixture(scope="session")
+def checkpoints():
+    """Other people's checkpoints, which the project does not ship."""
+    beside_project = Path(__file__).parents[2] / "shared" / "checkpoints"
+    folder = Path(os.environ.get("TURNCOAT_CHECKPOINTS", beside_project))
+    if not folder.is_dir():
+        pytest.skip("set TURNCOAT_CHECKPOINTS to a folder of third-party checkpoints")
+    return folder
