@@ -1,0 +1,33 @@
+"""A simulator of SMAC's battles. docs/battle.md describes it."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+from turncoat.core.errors import look_up
+from turncoat.envs.battle.blueprint import Blueprint, build_blueprint
+from turncoat.envs.battle.engine import VERSION
+from turncoat.envs.battle.env import Battle
+from turncoat.envs.battle.maps import BUILT_IN_MAPS, parse_map, read_map_file
+
+__all__ = ["MAP_NAMES", "Battle", "make_battle"]
+
+MAP_NAMES = tuple(BUILT_IN_MAPS)
+
+
+def make_battle(name: str) -> Battle:
+    """Build a battle from the name of a SMAC map, in any letter case, or a map file's path."""
+    path = Path(name.strip())
+    if path.suffix or len(path.parts) > 1:
+        path = path.expanduser().resolve()
+        battle_map = read_map_file(path)
+        # Of the parsed map, so that comments, spacing and letter case do not count.
+        digest = hashlib.sha256(battle_map.model_dump_json().encode()).hexdigest()
+        return Battle(f"battle:{path}", f"{VERSION}+{digest[:12]}", build_blueprint(battle_map))
+    canonical = look_up("battle map", name, {known: known for known in MAP_NAMES})
+    return Battle(f"battle:{canonical}", VERSION, _built_in_blueprint(canonical))
+
+
+@cache
+def _built_in_blueprint(name: str) -> Blueprint:
+    return build_blueprint(parse_map(BUILT_IN_MAPS[name], name))

@@ -1,0 +1,125 @@
+"""The battle as a batched, forkable environment."""
+
+from typing import Annotated
+
+import numpy as np
+
+from turncoat.core.arrays import Bools, Floats, Ints, Seeds
+from turncoat.core.env import EnvSpec, Scene, Step
+from turncoat.core.errors import InputError
+from turncoat.envs.battle.blueprint import Blueprint
+from turncoat.envs.battle.engine import ALL_LEGAL, advance
+from turncoat.envs.battle.observation import MOVE_FLAGS, RELATION_FIELDS, SIGHT_RANGE
+from turncoat.envs.battle.records import HEAL, MAP_SIZE, World
+from turncoat.envs.simulator import Simulator
+
+_BASIC_ACTIONS = ("no-op", "stop", "north", "south", "east", "west")
+
+
+class Battle(Simulator):
+    """Battles on one map, behind SMAC's observations, state, actions and reward."""
+
+    world: World
+    scene: Scene
+
+    def __init__(self, name: str, version: str, blueprint: Blueprint) -> None:
+        self.blueprint = blueprint
+        self.spec = _describe(name, version, blueprint)
+        self.scene = Scene(
+            bounds=(0, 0, MAP_SIZE, MAP_SIZE),
+            kinds=tuple(dict.fromkeys(blueprint.unit_names)),
+            blocked=blueprint.arena["walkable"][0] == 0,
+        )
+
+    def reset(self, seeds: Annotated[Seeds, "row"]) -> Step:
+        rows = len(seeds)
+        units = np.repeat(self.blueprint.start[None], rows, axis=0)
+        self.world = World(units, np.zeros(rows, np.int64), np.array(seeds, np.uint64))
+        return self._advance(True, np.full((rows, self.spec.n_agents), -1, np.int64))
+
+    def step(self, actions: Annotated[Ints, "row agent"]) -> Step:
+        actions = np.ascontiguousarray(actions, np.int64)
+        expected = (len(self.world.rng), self.spec.n_agents)
+        if actions.shape != expected:
+            raise InputError(f"Expected actions of shape {expected}, not {actions.shape}.")
+        return self._advance(False, actions)
+
+    def visible(self) -> Annotated[Bools, "row observer subject"]:
+        agents = self.world.units[:, : self.spec.n_agents]
+        x, y, alive = agents["x"], agents["y"], agents["health"] > 0
+        squared = (x[:, None] - x[..., None]) ** 2 + (y[:, None] - y[..., None]) ** 2
+        return (squared < SIGHT_RANGE**2) & alive[:, None] & alive[..., None]
+
+    def frame(self) -> Annotated[Floats, "row entity field"]:
+        """The agents, then the enemies by id. Health includes shields."""
+        order = self.world.units["listed"].copy()
+        order[:, : self.spec.n_agents] = np.arange(self.spec.n_agents)
+        units = np.take_along_axis(self.world.units, order, axis=1)
+        stats = self.blueprint.stats[order]
+        health = (units["health"] + units["shield"]) / (stats["health"] + stats["shield"])
+        kinds = np.array([self.scene.kinds.index(name) for name in self.blueprint.unit_names])
+        fields = units["x"], units["y"], stats["radius"], health, stats["side"], kinds[order]
+        return np.stack(fields, axis=-1, dtype=np.float32)
+
+    def _advance(self, starting: bool, actions: Annotated[Ints, "row agent"]) -> Step:
+        spec, (_, _, stats, arena, routes) = self.spec, self.blueprint
+        rows, agents = actions.shape
+        step = Step(
+            np.zeros((rows, agents, spec.obs_size), np.float32),
+            np.zeros((rows, spec.state_size), np.float32),
+            np.zeros((rows, agents, spec.n_actions), np.bool_),
+            np.zeros((rows, agents), np.bool_),
+            np.zeros(rows, np.float32),
+            np.zeros(rows, np.bool_),
+            np.zeros(rows, np.bool_),
+            np.zeros(rows, np.bool_),
+        )
+        turns = np.zeros(len(stats), np.int64)
+        refused = advance(starting, *self.world, stats, arena, routes, actions, turns, *step)
+        if refused != ALL_LEGAL:
+            raise InputError(
+                f"Agent {refused % agents} cannot take action {actions.flat[refused]} now. "
+                "Choose among its legal actions."
+            )
+        return step
+
+
+def _describe(name: str, version: str, blueprint: Blueprint) -> EnvSpec:
+    arena = blueprint.arena[0]
+    n_agents = int(arena["n_allies"])
+    n_enemies = len(blueprint.stats) - n_agents
+    ally_traits, enemy_traits = (int(1 + bit + arena["type_bits"]) for bit in arena["shield_bits"])
+    action_names = _action_names(blueprint, n_agents, n_enemies)
+    relation = [0, 0, -1, -1]
+    assert len(relation) == RELATION_FIELDS
+    low = (
+        [0] * MOVE_FLAGS
+        + (relation + [0] * enemy_traits) * n_enemies
+        + (relation + [0] * ally_traits) * (n_agents - 1)
+        + [0] * ally_traits
+    )
+    return EnvSpec(
+        name=name,
+        version=version,
+        n_agents=n_agents,
+        n_actions=len(action_names),
+        obs_size=len(low),
+        state_size=n_agents * (3 + ally_traits + len(action_names))
+        + n_enemies * (2 + enemy_traits),
+        max_steps=int(arena["step_limit"]),
+        has_wins=True,
+        bootstrap_on_timeout=False,
+        obs_low=np.tile(np.array(low, np.float32), (n_agents, 1)),
+        obs_high=np.ones((n_agents, len(low)), np.float32),
+        action_names=action_names,
+        agent_names=blueprint.unit_names[:n_agents],
+    )
+
+
+def _action_names(blueprint: Blueprint, n_agents: int, n_enemies: int) -> tuple[str, ...]:
+    if (blueprint.stats["delivery"][:n_agents] == HEAL).any():
+        # A medivac's actions name allies, who may outnumber the enemies on a user's map.
+        targets = [f"attack or heal {number}" for number in range(max(n_agents, n_enemies))]
+    else:
+        targets = [f"attack {number}" for number in range(n_enemies)]
+    return (*_BASIC_ACTIONS, *targets)

@@ -1,0 +1,155 @@
+"""Firing, and the damage that follows."""
+
+import math
+
+from turncoat.core.arrays import Seeds
+from turncoat.envs.battle.movement import heading_to
+from turncoat.envs.battle.records import (
+    AIR,
+    BEAMS,
+    BLAST,
+    HEAL,
+    INSTANT,
+    MISSILE,
+    NOBODY,
+    Record,
+    Records,
+    cold_kernel,
+    kernel,
+    side_range,
+    squared_distance,
+    within,
+)
+from turncoat.envs.simulator import next_uniform
+
+MINIMUM_DAMAGE = 0.5
+STRIKE_INTERVAL = 5  # loops between a zealot's two blows
+BLAST_RADIUS = 2.2
+BEAM_HALF_LENGTH = 1.25
+BEAM_RADIUS = 0.15
+BEAM_DELAY = 6  # loops from the shot to the damage
+HELP_RADIUS = 4.0
+RETALIATE = 1.0  # TUNE
+MISSILE_EXTRA = 0.0  # TUNE
+SHIELD_ARMOR = 0.0  # TUNE
+CARRY = 1.0  # TUNE
+
+
+@kernel
+def can_hit(stats: Records, me: int, other: int) -> bool:
+    return stats[other].layer != AIR or stats[me].hits_air != 0
+
+
+@cold_kernel
+def strike(units: Records, stats: Records, arena: Record, rng: Seeds, me: int) -> None:
+    """End a wind-up: deliver one blow or shot at the unit's target."""
+    unit, stat = units[me], stats[me]
+    target = int(unit.target)
+    if unit.strikes_left == stat.strikes:
+        # The game stretches each period by -1 to +2 loops.
+        unit.cooldown = (
+            unit.cooldown * CARRY + stat.period - stat.windup + 3 * next_uniform(rng, 0) - 1
+        )
+    unit.strikes_left -= 1
+    unit.windup = STRIKE_INTERVAL if unit.strikes_left > 0 else 0
+    unit.backswing = stat.backswing
+    if stat.delivery == INSTANT:
+        hurt(units, stats, arena, me, target)
+    elif stat.delivery == MISSILE:
+        flight = math.sqrt(squared_distance(unit, units[target])) - stats[target].radius
+        unit.missile_target = target
+        unit.missile_timer = max(1, math.ceil(flight / stat.missile_speed + MISSILE_EXTRA))
+    elif stat.delivery == BEAMS:
+        _sweep_beams(units, stats, arena, me, target)
+    elif stat.delivery == BLAST:
+        unit.health = 0
+
+
+@kernel
+def land_shots(units: Records, stats: Records, arena: Record, me: int) -> None:
+    """Count down this unit's missile, which outlives it, and the beams that touched it."""
+    unit = units[me]
+    if unit.missile_timer > 0:
+        unit.missile_timer -= 1
+        if unit.missile_timer == 0:
+            hurt(units, stats, arena, me, int(unit.missile_target))
+    if unit.burn_timer > 0:
+        unit.burn_timer -= 1
+        while unit.burn_timer == 0 and unit.burn_hits > 0:
+            unit.burn_hits -= 1
+            hurt(units, stats, arena, int(unit.burn_source), me)
+
+
+@cold_kernel
+def explode_banelings(units: Records, stats: Records, arena: Record) -> None:
+    """Every baneling that has died, by its own attack or not, bursts. Bursts can chain."""
+    bursting = True
+    while bursting:
+        bursting = False
+        for me in range(len(units)):
+            if stats[me].delivery != BLAST or units[me].health > 0 or units[me].exploded:
+                continue
+            units[me].exploded = bursting = True
+            first, end = side_range(units, arena, 1 - stats[me].side)
+            reach = BLAST_RADIUS - stats[me].radius
+            for foe in range(first, end):
+                if can_hit(stats, me, foe) and within(units, stats, me, foe, reach):
+                    hurt(units, stats, arena, me, foe)
+
+
+@cold_kernel
+def hurt(units: Records, stats: Records, arena: Record, attacker: int, victim: int) -> None:
+    """One hit. Shields absorb first, and armor reduces only what reaches the body."""
+    unit, weapon = units[victim], stats[attacker]
+    if unit.health <= 0:
+        return
+    damage = weapon.damage
+    if weapon.bonus_against & stats[victim].tags:
+        damage += weapon.bonus
+    absorbed = min(damage, unit.shield)
+    unit.shield -= absorbed
+    if damage > absorbed:
+        wound = max(damage - absorbed - stats[victim].armor, MINIMUM_DAMAGE)
+        unit.health = max(unit.health - wound, 0.0)
+    if unit.health <= 0:
+        unit.shield = 0
+    unit.unhurt_for = 0
+    if stats[victim].side == 1 and units[attacker].health > 0 and RETALIATE > 0:
+        _call_for_help(units, stats, arena, attacker, victim)
+
+
+@kernel
+def _call_for_help(
+    units: Records, stats: Records, arena: Record, attacker: int, victim: int
+) -> None:
+    """A hurt enemy and its neighbours turn on the attacker, unless they have a target."""
+    for friend in range(arena.n_allies, len(units)):
+        is_free = units[friend].target == NOBODY and stats[friend].delivery != HEAL
+        if is_free and squared_distance(units[friend], units[victim]) <= HELP_RADIUS**2:
+            units[friend].target = attacker
+        elif (
+            RETALIATE == 2
+            and friend == victim
+            and stats[friend].delivery != HEAL
+            and units[friend].windup == 0
+        ):
+            if not within(units, stats, friend, int(units[friend].target), stats[friend].range):
+                units[friend].target = attacker
+
+
+@kernel
+def _sweep_beams(units: Records, stats: Records, arena: Record, me: int, target: int) -> None:
+    """Two beams cross the target, square to the shot. Each hits every foe that it touches."""
+    centre = units[target]
+    along_x, along_y, _ = heading_to(units[me], centre.x, centre.y)
+    first, end = side_range(units, arena, 1 - stats[me].side)
+    for foe in range(first, end):
+        dx, dy = units[foe].x - centre.x, units[foe].y - centre.y
+        depth = dx * along_x + dy * along_y
+        beyond_end = max(abs(dx * along_y - dy * along_x) - BEAM_HALF_LENGTH, 0.0)
+        touched = depth**2 + beyond_end**2 <= (BEAM_RADIUS + stats[foe].radius) ** 2
+        if touched and can_hit(stats, me, foe):
+            units[foe].burn_source = me
+            units[foe].burn_hits += 2
+            if units[foe].burn_timer == 0:
+                units[foe].burn_timer = BEAM_DELAY
