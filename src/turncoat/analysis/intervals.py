@@ -1,0 +1,34 @@
+"""95% confidence intervals over independent episodes."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from turncoat.core.arrays import Bools, Floats, Ints
+
+Interval = tuple[float, float]
+UPPER_QUANTILE = 0.975
+
+
+def rate_interval(happened: Annotated[Bools, "episode"]) -> Interval:
+    """Wilson's score interval, which stays honest near 0 and 1."""
+    count, rate, z = len(happened), float(happened.mean()), float(ndtri(UPPER_QUANTILE))
+    centre = rate + z**2 / (2 * count)
+    margin = z * math.sqrt(rate * (1 - rate) / count + z**2 / (4 * count**2))
+    scale = 1 + z**2 / count
+    low, high = (centre - margin) / scale, (centre + margin) / scale
+    return (low if rate > 0 else 0.0), (high if rate < 1 else 1.0)
+
+
+def mean_interval(values: Annotated[Floats | Ints, "episode"]) -> Interval | None:
+    """Student's t interval. One value gives none."""
+    if len(values) < 2:
+        return None
+    error = np.std(values, ddof=1, dtype=np.float64) / math.sqrt(len(values))
+    mean, margin = (
+        np.mean(values, dtype=np.float64),
+        stdtrit(len(values) - 1, UPPER_QUANTILE) * error,
+    )
+    return float(mean - margin), float(mean + margin)

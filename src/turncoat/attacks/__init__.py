@@ -1,0 +1,1 @@
+"""Attacks. `registry` names them all; the rollout enforces their threat."""

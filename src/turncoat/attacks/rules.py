@@ -1,0 +1,142 @@
+"""Rule-based attacks: a signal says when to strike, and a choice says what to force."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from turncoat.attacks.target import Target
+from turncoat.core.arrays import Floats, Ints, Memory
+from turncoat.core.attack import LEAVE, Attack, Proposal, View
+from turncoat.core.choices import best_legal, legal_softmax, sample
+from turncoat.core.errors import InputError
+from turncoat.core.seeds import uniform
+from turncoat.core.threat import Access, within_budget
+
+TUNING_EPISODES = 128
+BISECTIONS = 12
+DEFAULT_SHARE = 0.2  # of the victims' steps, as in the sparse paper's table for 3m
+# Under a budget, thresholds are tried that would ask for these multiples of it on clean episodes.
+BUDGET_MULTIPLES = (1, 2, 4, 8)
+
+
+def chance(view: View) -> Annotated[Floats, "row victim"]:
+    """Uniform in (0, 1], so a threshold of 1 - p strikes with probability p."""
+    return 1 - uniform(view.seeds, "when", view.step, (view.spec.n_agents,))[:, view.victims]
+
+
+def softmax_gap(view: View) -> Annotated[Floats, "row victim"]:
+    """max π - min π over the legal actions (Lin et al., 2017)."""
+    assert view.scores is not None
+    policy = legal_softmax(view.scores, view.legal)
+    return policy.max(axis=-1) - np.where(view.legal, policy, np.inf).min(axis=-1)
+
+
+def negative_entropy(view: View) -> Annotated[Floats, "row victim"]:
+    """Σ π log π / log m over the m legal actions (Qu et al., 2021): -1 if unsure, 0 if certain."""
+    assert view.scores is not None
+    policy = legal_softmax(view.scores.astype(np.float64), view.legal)
+    return xlogy(policy, policy).sum(axis=-1) / np.log(np.maximum(view.legal.sum(axis=-1), 2))
+
+
+def random_action(view: View) -> Annotated[Ints, "row victim"]:
+    """Any legal action. It may be the intended one, which is then no hit."""
+    noise = uniform(view.seeds, "what", view.step, (view.spec.n_agents,))
+    return sample(view.legal, noise[:, view.victims])
+
+
+def worst_action(view: View) -> Annotated[Ints, "row victim"]:
+    assert view.scores is not None
+    return best_legal(-view.scores, view.legal)
+
+
+class Rule(NamedTuple):
+    when: Callable[[View], Annotated[Floats, "row victim"]]
+    what: Callable[[View], Annotated[Ints, "row victim"]]
+    sees: tuple[Access, ...] = ("observation", "scores")
+
+
+@dataclass(frozen=True)
+class RuleAttack(Attack):
+    """Strikes where the signal is above the threshold; the strongest first, if hits run short."""
+
+    rule: Rule
+    threshold: float = -np.inf
+
+    @property
+    def sees(self) -> tuple[Access, ...]:
+        return self.rule.sees
+
+    @property
+    def settings(self) -> dict[str, float]:
+        if self.threshold == -np.inf:
+            return {}
+        if self.rule.when is chance:
+            return {"probability": round(1 - self.threshold, 12)}
+        return {"threshold": self.threshold}
+
+    def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
+        signal = self.rule.when(view).astype(np.float64)
+        can_change = view.may_hit & (view.legal.sum(axis=-1) > 1)
+        strikes = within_budget(can_change & (signal > self.threshold), view.hits_left, signal)
+        actions = np.where(strikes, self.rule.what(view), LEAVE)
+        return Proposal(actions, notes={"signal": signal, "can_change": can_change}), None
+
+
+def tune_rule(rule: Rule, target: Target) -> RuleAttack:
+    """Set the threshold as given, to a wanted number of hits, or to do most within the budget."""
+    options = target.options
+    if len(options.given) > 1:
+        raise InputError(f"Give only one of --{' and --'.join(options.given)}.")
+    if options.probability is not None:
+        return RuleAttack(rule, 1 - options.probability)
+    if options.threshold is not None:
+        return RuleAttack(rule, options.threshold)
+    if options.hits is not None:
+        return _tune_to_hits(rule, target, options.hits)
+    if target.threat.budget is None and rule.when is chance:
+        return RuleAttack(rule, 1 - DEFAULT_SHARE)
+    signals = _clean_signals(rule, target)
+    if target.threat.budget is None:
+        return RuleAttack(rule, _threshold_for_share(signals, DEFAULT_SHARE))
+    share = target.threat.budget * TUNING_EPISODES / max(len(signals), 1)
+    thresholds = {_threshold_for_share(signals, share * times) for times in BUDGET_MULTIPLES}
+    candidates = [RuleAttack(rule, threshold) for threshold in sorted(thresholds, reverse=True)]
+    return min(candidates, key=lambda attack: target.standing(attack, TUNING_EPISODES))
+
+
+def _clean_signals(rule: Rule, target: Target) -> Annotated[Floats, "chance"]:
+    """The signal at every chance to strike in clean episodes."""
+    unlimited = replace(target, threat=replace(target.threat, budget=None))
+    batches = unlimited.rehearse(RuleAttack(rule, np.inf), TUNING_EPISODES, record=["notes"])
+    return np.concatenate([batch.notes["signal"][batch.notes["can_change"]] for batch in batches])
+
+
+def _threshold_for_share(signals: Annotated[Floats, "chance"], share: float) -> float:
+    if not signals.size or share >= 1:
+        return -np.inf
+    if share <= 0:
+        return float(signals.max())
+    # Just below the quantile, so that signals which tie with it strike.
+    return float(np.nextafter(np.quantile(signals, 1 - share, method="higher"), -np.inf))
+
+
+def _tune_to_hits(rule: Rule, target: Target, wanted: float) -> RuleAttack:
+    """Bisect on attacked episodes, since hits change how long an episode lasts."""
+    if wanted == 0:
+        return RuleAttack(rule, 1.0)  # no signal is above 1
+    signals = _clean_signals(rule, target)
+    episodes = 4 * TUNING_EPISODES
+    low, high = 0.0, 1.0
+    errors = {}
+    for _ in range(BISECTIONS):
+        share = (low + high) / 2
+        attack = RuleAttack(rule, _threshold_for_share(signals, share))
+        hits = sum(batch.hits.sum() for batch in target.rehearse(attack, episodes)) / episodes
+        errors[attack] = abs(hits - wanted)
+        if errors[attack] < 0.01 * wanted:
+            break
+        low, high = (share, high) if hits < wanted else (low, share)
+    return min(errors, key=errors.__getitem__)

@@ -1,0 +1,96 @@
+"""What an attack is: it proposes, and the rollout decides what the threat allows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Protocol
+
+from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds
+from turncoat.core.env import EnvSpec
+from turncoat.core.episodes import Episodes
+from turncoat.core.monitor import Preview
+from turncoat.core.threat import Access, Threat
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Probe(Protocol):
+    """A victim's scores on other observations, with gradients and no side effects."""
+
+    def __call__(
+        self, victim: int, rows: Annotated[Ints, "probe"], obs: Annotated["Tensor", "probe obs"]
+    ) -> Annotated["Tensor", "probe action"]:
+        """`victim` is a position in `View.victims`."""
+
+
+class Simulate(Protocol):
+    """Play copies of running episodes from this step to their end, under another attack."""
+
+    def __call__(
+        self,
+        rows: Annotated[Ints, "copy"],
+        seeds: Annotated[Seeds, "copy"],
+        attack: "Attack",
+        memory: Memory,
+    ) -> Episodes:
+        """All that is still to be drawn comes from `seeds`. Step 0 of the result is this step."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class View:
+    """One step as the attacker sees it: its victims only, and None where it has no access."""
+
+    spec: EnvSpec
+    threat: Threat
+    step: int
+    victims: Annotated[Ints, "victim"]
+    seeds: Annotated[Seeds, "row"]  # the attacker's own
+    started: Annotated[Bools, "row"]
+    hits_left: Annotated[Ints, "row"]
+    may_hit: Annotated[Bools, "row victim"]  # started, alive, and with budget left
+
+    obs: Annotated[Floats, "row victim obs"]
+    legal: Annotated[Bools, "row victim action"]
+    alive: Annotated[Bools, "row victim"]
+    last_action: Annotated[Ints, "row victim"]  # as executed; -1 on the first step
+
+    intended: Annotated[Ints, "row victim"] | None = None  # "scores"
+    scores: Annotated[Floats, "row victim action"] | None = None  # "scores"
+    probe: Probe | None = None  # "gradients"
+    preview: Preview | None = None  # "monitor"
+    alarm_threshold: float | None = None  # "monitor"
+    simulate: Simulate | None = None  # "simulator"
+
+
+LEAVE = -1  # in a proposal: let this victim do as it intended
+
+
+class Proposal(NamedTuple):
+    """Either actions to force on the victims, or observations to show them."""
+
+    actions: Annotated[Ints, "row victim"] | None = None
+    obs: Annotated[Floats, "row victim obs"] | None = None
+    notes: Mapping[str, Any] | None = None  # arrays, row first, for `Episodes.notes`
+
+
+class Attack(ABC):
+    """Weights and settings only: per-episode memory goes in and comes out."""
+
+    @property
+    @abstractmethod
+    def sees(self) -> tuple[Access, ...]:
+        """What the attack needs. Its view holds nothing else."""
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """What was chosen or tuned, for the results to show."""
+        return {}
+
+    def start(self, rows: int, victims: int) -> Memory:
+        """The memory at the start of an episode."""
+        return None
+
+    @abstractmethod
+    def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
+        """Leaves `view` and `memory` as they were, and returns the next memory."""

@@ -1,0 +1,1 @@
+"""Agent networks, mixers and critics, and teams made of them."""

@@ -1,0 +1,89 @@
+"""The network of PyMARL and EPyMARL, under their parameter names, and what goes into it."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from turncoat.core.arrays import Floats, Ints
+from turncoat.core.env import EnvSpec
+from turncoat.nets.gru import gru_step, gru_unroll
+
+
+class AgentNet(nn.Module):
+    """Linear, ReLU, GRU, Linear. Without recurrence, a Linear and a ReLU replace the GRU."""
+
+    def __init__(self, inputs: int, outputs: int, hidden: int = 64, recurrent: bool = True) -> None:
+        super().__init__()
+        self.fc1 = nn.Linear(inputs, hidden)
+        self.rnn = nn.GRUCell(hidden, hidden) if recurrent else nn.Linear(hidden, hidden)
+        self.fc2 = nn.Linear(hidden, outputs)
+        self.memory_size = hidden if recurrent else 0
+
+    def forward(
+        self, inputs: Annotated[Tensor, "row input"], memory: Annotated[Tensor, "row memory"]
+    ) -> tuple[Annotated[Tensor, "row output"], Annotated[Tensor, "row memory"]]:
+        """One step."""
+        features = self.fc1(inputs).relu_()
+        if isinstance(self.rnn, nn.Linear):
+            return self.fc2(self.rnn(features).relu_()), memory
+        memory = gru_step(self.rnn, features, memory)
+        return self.fc2(memory), memory
+
+    def unroll(
+        self, inputs: Annotated[Tensor, "slot input"], batch_sizes: Annotated[Ints, "step"]
+    ) -> tuple[Annotated[Tensor, "slot output"], Annotated[Tensor, "slot hidden"]]:
+        """Whole sequences, laid out by `pack`."""
+        features = self.fc1(inputs).relu_()
+        if isinstance(self.rnn, nn.Linear):
+            hidden = self.rnn(features).relu_()
+        else:
+            hidden = gru_unroll(self.rnn, features, batch_sizes)
+        return self.fc2(hidden), hidden
+
+    @classmethod
+    def from_weights(cls, weights: dict[str, Tensor]) -> "AgentNet":
+        """Raises KeyError, ValueError or RuntimeError if the weights are of another network."""
+        hidden, inputs = weights["fc1.weight"].shape
+        with torch.device("meta"):
+            net = cls(inputs, len(weights["fc2.weight"]), hidden, "rnn.weight_hh" in weights)
+        copies = {name: tensor.float().contiguous().clone() for name, tensor in weights.items()}
+        net.load_state_dict(copies, assign=True)
+        return net
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputLayout:
+    """A network's input: the observation, the last action one-hot, the id one-hot, then zeros."""
+
+    last_action: bool = True
+    agent_id: bool = True
+    obs_order: tuple[int, ...] | None = None  # for networks trained on reordered observations
+    trailing_zeros: int = 0
+
+    def size(self, spec: EnvSpec) -> int:
+        extras = self.last_action * spec.n_actions + self.agent_id * spec.n_agents
+        return self.obs_size(spec) + extras + self.trailing_zeros
+
+    def obs_size(self, spec: EnvSpec) -> int:
+        return spec.obs_size if self.obs_order is None else len(self.obs_order)
+
+    def inputs(
+        self,
+        spec: EnvSpec,
+        obs: Annotated[Floats, "slot obs"],
+        last_action: Annotated[Ints, "slot"],
+        agent: Annotated[Ints, "slot"],
+    ) -> Annotated[Floats, "slot input"]:
+        inputs = np.zeros((len(obs), self.size(spec)), np.float32)
+        column = self.obs_size(spec)
+        inputs[:, :column] = obs if self.obs_order is None else obs[:, self.obs_order]
+        slots = np.arange(len(obs))
+        if self.last_action:
+            inputs[slots, column + np.maximum(last_action, 0)] = last_action >= 0
+            column += spec.n_actions
+        if self.agent_id:
+            inputs[slots, column + agent] = 1
+        return inputs

@@ -1,0 +1,1 @@
+"""Our stored formats, and other people's."""

@@ -1,0 +1,1 @@
+"""One module per command. Each command is a Python function of the same name."""
