@@ -1,0 +1,34 @@
+"""Options inside an environment's name: `head?key=value&key=value`."""
+
+import json
+from typing import Any
+
+from turncoat.core.errors import InputError
+
+MAX_TIME_LIMIT = 100_000
+
+# Left as text, a Python-style `False` would count as true.
+_WORDS = {"true": True, "false": False, "null": None, "none": None}
+
+
+def split_options(text: str) -> tuple[str, dict[str, Any]]:
+    """Part a name from its options. A value is JSON if it parses, else text, and never code."""
+    head, _, tail = text.partition("?")
+    options: dict[str, Any] = {}
+    for pair in filter(str.strip, tail.split("&")):
+        key, _, value = (part.strip() for part in pair.partition("="))
+        if not key or not value or "?" in key:
+            raise InputError(f"Cannot read the option {pair!r}. Write name?key=value&key=value.")
+        if key in options:
+            raise InputError(f"The option {key!r} is given twice. Keep one.")
+        options[key] = _parse_value(value)
+    return head.strip(), options
+
+
+def _parse_value(text: str) -> Any:
+    if text.casefold() in _WORDS:
+        return _WORDS[text.casefold()]
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
