@@ -8,7 +8,7 @@ import numpy as np
 from turncoat.analysis.intervals import Interval, mean_interval, rate_interval
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.episodes import Episodes
-from turncoat.store.files import Record
+from turncoat.core.records import Record
 
 Table = TypeVar("Table", bound=tuple)
 

@@ -5,9 +5,10 @@ import uuid
 from pathlib import Path
 from typing import ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from turncoat.core.errors import InputError, describe_invalid
+from turncoat.core.records import Record
 
 MAX_FILE_BYTES = 2**30
 PARTIAL_SUFFIX = ".partial"
@@ -37,12 +38,6 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-
-
-class Record(BaseModel):
-    """Plain, validated, immutable data."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
 
 
 class _Header(BaseModel):

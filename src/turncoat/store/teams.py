@@ -7,7 +7,8 @@ from turncoat.core.env import EnvSpec
 from turncoat.core.errors import InputError
 from turncoat.nets.agent import AgentNet, InputLayout
 from turncoat.nets.team import NetworkTeam
-from turncoat.store.files import Document, Record
+from turncoat.core.records import Record
+from turncoat.store.files import Document
 from turncoat.store.weights import Weights, read_weights, under, write_weights
 
 TEAM_FILE = "team.json"

@@ -1,0 +1,46 @@
+"""The settings of each algorithm."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from turncoat.core.records import Record
+
+
+class Settings(Record):
+    """What both learners have. A round plays some episodes, then learns."""
+
+    hidden: int = Field(64, ge=1, le=4096)
+    round_episodes: int = Field(32, ge=1, le=65_536)
+    batch_episodes: int = Field(32, ge=1, le=65_536)
+    lr: float = Field(3e-3, gt=0, le=1e6)
+    optimiser: Literal["adam", "rmsprop"] = "adam"
+    optimiser_epsilon: float = Field(1e-8, gt=0, le=1)
+    max_grad_norm: float = Field(10.0, gt=0)
+    discount: float = Field(0.99, ge=0, le=1)
+    trace: float = Field(0.6, ge=0, le=1)  # the λ of TD(λ)
+    # Rewards are scaled so that the largest return yet seen is this; None leaves them raw.
+    largest_return: float | None = Field(10.0, gt=0, le=1e6)
+    # The team that is scored and saved is a running average over about this many updates.
+    average_updates: float = Field(16.0, ge=1, le=1e6)
+    last_action: bool = True  # whether agents take their last action as an input
+
+
+class QSettings(Settings):
+    mixer: Literal["qmix", "vdn", "iql", "qtran"] = "qmix"
+    round_updates: int = Field(4, ge=1, le=65_536)
+    replay_episodes: int = Field(2000, ge=1, le=10**7)
+    # The target network is copied this often. None uses the running average instead.
+    target_updates: int | None = Field(None, ge=1)
+    cut_traces: bool = False  # Watkins's Q(λ): end a trace where the action taken is not greedy
+    exploration_steps: int = Field(30_000, ge=1)  # over which ε falls from 1
+    final_exploration: float = Field(0.05, ge=0, le=1)
+    qtran_opt_weight: float = Field(1.0, ge=0)
+    qtran_nopt_weight: float = Field(1.0, ge=0)
+
+
+class ActorCriticSettings(Settings):
+    epochs: int = Field(1, ge=1, le=1000)
+    clip: float | None = Field(None, gt=0)  # PPO's; None gives the plain policy gradient
+    entropy_weight: float = Field(0.01, ge=0)
+    critic_hidden: int = Field(128, ge=1, le=4096)

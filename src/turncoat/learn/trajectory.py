@@ -1,0 +1,128 @@
+"""Episodes as the learners take them: no padding, and no dead agents.
+
+A *moment* is a step of an episode, or the point after its last step. A *slot* is one living agent
+at one moment. The last moment has slots only if its value is to be bootstrapped.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from turncoat.core.arrays import Bools, Floats, Ints
+from turncoat.core.env import EnvSpec
+from turncoat.core.episodes import Episodes
+from turncoat.nets.agent import InputLayout
+from turncoat.nets.packing import pack
+
+
+class Trajectory(NamedTuple):
+    """One episode. Slots are sorted by agent, then by moment."""
+
+    inputs: Annotated[Floats, "slot input"]
+    legal: Annotated[Bools, "slot action"]
+    actions: Annotated[Ints, "slot"]
+    alive: Annotated[Bools, "moment agent"]
+    state: Annotated[Floats, "moment state"]
+    rewards: Annotated[Floats, "moment"]  # zero at the last
+    # Charged at the learner's prices of the day, so that replay outlives a change of price.
+    costs: Annotated[Floats, "moment cost"] | None = None
+    # How many agents may take another action than the last one, which then means "pass".
+    allowance: Annotated[Ints, "moment"] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self if array is not None)
+
+
+class Batch(NamedTuple):
+    """Trajectories end to end, their slots packed for `AgentNet.unroll`."""
+
+    inputs: Annotated[Tensor, "slot input"]
+    batch_sizes: Annotated[Ints, "step"]
+    legal: Annotated[Bools, "slot action"]
+    actions: Annotated[Tensor, "slot"]
+    slot_moment: Annotated[Ints, "slot"]
+    slot_agent: Annotated[Ints, "slot"]
+    alive: Annotated[Bools, "moment agent"]
+    state: Annotated[Tensor, "moment state"]
+    rewards: Annotated[Floats, "moment"]
+    is_step: Annotated[Bools, "moment"]  # false at each trajectory's last moment
+    allowance: Annotated[Ints, "moment"] | None
+
+    def by_moment(self, values: Annotated[Tensor, "slot"]) -> Annotated[Tensor, "moment agent"]:
+        """Spread the slots' values out, with zeros for the dead."""
+        places = self.tensor(self.slot_moment * self.alive.shape[1] + self.slot_agent)
+        spread = values.new_zeros(self.alive.size).index_copy(0, places, values)
+        return spread.view(self.alive.shape)
+
+    def tensor(self, array: Floats | Ints | Bools) -> Tensor:
+        return torch.from_numpy(array).to(self.state.device)
+
+
+def collate(
+    trajectories: Sequence[Trajectory],
+    device: str = "cpu",
+    prices: Annotated[Floats, "cost"] | None = None,
+    reward_scale: float = 1.0,
+) -> Batch:
+    joined = Trajectory._make(
+        None if parts[0] is None else np.concatenate(parts)
+        for parts in zip(*trajectories, strict=True)
+    )
+    moments = np.array([len(trajectory.rewards) for trajectory in trajectories])
+    ends = moments.cumsum()
+    packing = pack(np.add.reduceat(joined.alive, ends - moments, dtype=np.int64).ravel())
+    agent, moment = np.nonzero(joined.alive.T)
+    by_trajectory = np.searchsorted(ends, moment, side="right").argsort(kind="stable")
+    slots = by_trajectory[packing.order]
+    rewards = joined.rewards
+    if prices is not None and joined.costs is not None:
+        rewards = rewards - joined.costs @ prices
+    is_step = np.ones(len(rewards), bool)
+    is_step[ends - 1] = False
+    return Batch(
+        inputs=torch.from_numpy(joined.inputs[packing.order]).to(device),
+        batch_sizes=packing.batch_sizes,
+        legal=joined.legal[packing.order],
+        actions=torch.from_numpy(joined.actions[packing.order]).to(device),
+        slot_moment=moment[slots],
+        slot_agent=agent[slots],
+        alive=joined.alive,
+        state=torch.from_numpy(joined.state).to(device),
+        rewards=(rewards * reward_scale).astype(np.float32),
+        is_step=is_step,
+        allowance=joined.allowance,
+    )
+
+
+def team_trajectories(episodes: Episodes, spec: EnvSpec, layout: InputLayout) -> list[Trajectory]:
+    """What a team learns from, out of episodes recorded with their observations.
+
+    Agents are credited with the actions they intended, so that a hit counts as a hazard of the
+    world, to be planned for.
+    """
+    final, obs, state, legal = episodes.final, episodes.obs, episodes.state, episodes.legal
+    assert final is not None and obs is not None and state is not None and legal is not None
+    no_action = np.full((1, spec.n_agents), -1)
+    trajectories = []
+    for episode, length in enumerate(episodes.lengths):
+        steps, last = (episode, slice(length)), slice(episode, episode + 1)
+        bootstraps = spec.bootstrap_on_timeout and episodes.timed_out[episode]
+        alive = np.concatenate([episodes.alive[steps], final.alive[last] & bootstraps])
+        agent, moment = np.nonzero(alive.T)
+        seen = np.concatenate([obs[steps], final.obs[last]])[moment, agent]
+        last_action = np.concatenate([no_action, episodes.executed[steps]])[moment, agent]
+        trajectories.append(
+            Trajectory(
+                inputs=layout.inputs(spec, seen, last_action, agent),
+                legal=np.concatenate([legal[steps], final.legal[last]])[moment, agent],
+                actions=np.concatenate([episodes.intended[steps], no_action + 1])[moment, agent],
+                alive=alive,
+                state=np.concatenate([state[steps], final.state[last]]),
+                rewards=np.append(episodes.rewards[steps], np.float32(0)),
+            )
+        )
+    return trajectories
