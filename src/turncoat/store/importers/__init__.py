@@ -5,30 +5,27 @@ from pathlib import Path
 from turncoat.core.env import EnvSpec
 from turncoat.core.errors import InputError
 from turncoat.core.team import Team
-from turncoat.nets.agent import AgentNet, InputLayout
-from turncoat.nets.team import NetworkTeam
+from turncoat.store.importers.harl import import_harl
+from turncoat.store.importers.locate import find_checkpoint
+from turncoat.store.importers.pymarl import import_pymarl
 from turncoat.store.importers.torch_files import read_state_dict
-from turncoat.store.weights import Weights, prefixed
+from turncoat.store.importers.words import parse_layout
+from turncoat.store.weights import Weights
 
 __all__ = ["import_team", "read_state_dict"]
 
 
 def import_team(path: Path, spec: EnvSpec, layout: str | None, device: str) -> tuple[Team, Weights]:
-    file = path / "agent.th" if path.is_dir() else path
-    net = AgentNet.from_weights(read_state_dict(file))
-    logits = (file.parent / "critic.th").exists()
-    mixer = file.parent / "mixer.th"
-    weights = prefixed("mixer", read_state_dict(mixer)) if mixer.exists() else {}
-    for last_action in (True, False):
-        inputs = InputLayout(last_action=last_action)
-        if (inputs.size(spec), spec.n_actions) == (net.fc1.in_features, net.fc2.out_features):
-            team = NetworkTeam(
-                [net],
-                spec,
-                inputs,
-                output="logits" if logits else "q",
-                samples=logits,
-                device=device,
-            )
-            return team, weights
-    raise InputError(f"{file} does not fit {spec.name}. Check --env.")
+    """The team in a file or folder, and `mixer.*` if a QMIX mixer that fits came with it."""
+    stated = parse_layout(layout)
+    file = find_checkpoint(Path(path))
+    weights = read_state_dict(file)
+    if any(name.startswith("act.action_out") for name in weights):
+        return import_harl(file, weights, spec, stated, device), {}
+    if "fc1.weight" in weights or "agents.0.fc1.weight" in weights:
+        return import_pymarl(file, weights, spec, stated, device)
+    raise InputError(
+        f"{file} holds {', '.join(list(weights)[:3]) or 'no weights'}, which is not the agent of "
+        "PyMARL, EPyMARL or HARL. Load it in your own module and pass that to "
+        "turncoat.module_team."
+    )

@@ -1,0 +1,100 @@
+"""A user's own PyTorch modules or plain functions, as a team."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from torch import nn
+
+from turncoat.core.env import EnvSpec
+from turncoat.core.errors import InputError, look_up
+from turncoat.core.team import Team
+from turncoat.nets.agent import InputLayout
+from turncoat.nets.user.checks import OUTPUTS, parameters_of, running
+from turncoat.nets.user.functions import FunctionTeam
+from turncoat.nets.user.modules import ModuleTeam
+
+__all__ = ["Policy", "as_team", "function_team", "module_team"]
+
+_OBSERVATION_NAMES = ("obs", "observation")
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A team that is waiting for its environment."""
+
+    build: Callable[[EnvSpec, str], Team]
+
+    def __call__(self, spec: EnvSpec, device: str = "cpu") -> Team:
+        return self.build(spec, device)
+
+
+def module_team(
+    modules: nn.Module | Sequence[nn.Module],
+    *,
+    output: str = "q",
+    samples: bool = False,
+    last_action: bool = False,
+    agent_id: bool = False,
+    memory_size: int | tuple[int, ...] | None = None,
+) -> Policy:
+    """One module that all agents share, or a list with one for each. A copy plays.
+
+    A module maps a batch of inputs to `output` for each action: "q", "logits" or "probabilities".
+    An agent takes its best legal action or, with `samples`, draws one. The input is the
+    observation, then the one-hot `last_action` and `agent_id` if asked for. A recurrent module
+    takes and returns its memory too, which starts at zero: `memory_size` is its width, or a tuple
+    of widths as for an LSTM cell.
+    """
+    layout = InputLayout(last_action=last_action, agent_id=agent_id)
+    kind = look_up("output", output, OUTPUTS)
+    return Policy(partial(ModuleTeam, modules, kind, samples, layout, memory_size))
+
+
+def function_team(
+    functions: Callable[..., Any] | Sequence[Callable[..., Any]],
+    *,
+    output: str | None = None,
+    samples: bool = False,
+) -> Policy:
+    """One function that all agents share, or a list with one for each.
+
+    A function maps one agent's observation to an action's number, or to a score for each action,
+    with `output` and `samples` as in `module_team`. It may also take `legal`, `agent`,
+    `last_action` or `memory`. With `memory`, which starts as None, it returns the next one too.
+    """
+    kind = None if output is None else look_up("output", output, OUTPUTS)
+    return Policy(partial(FunctionTeam, functions, kind, samples))
+
+
+def as_team(policy: Any, spec: EnvSpec, device: str, *, is_factory: bool = False) -> Team:
+    """A Team, a Policy, bare modules or functions, or a factory that returns one of those."""
+    if is_factory:
+        policy = _call_factory(policy, spec)
+    if isinstance(policy, Team):
+        return policy
+    members = list(policy) if isinstance(policy, list | tuple) else [policy]
+    if isinstance(policy, Policy):
+        return policy(spec, device)
+    if all(isinstance(member, nn.Module) for member in members):
+        return module_team(policy)(spec, device)
+    if all(callable(member) and not isinstance(member, nn.Module) for member in members):
+        return function_team(policy)(spec, device)
+    raise InputError(
+        f"A {type(policy).__name__} is not a team. Give a PyTorch module, a function, a list of "
+        "either with one per agent, or what module_team or function_team returns."
+    )
+
+
+def _call_factory(factory: Any, spec: EnvSpec) -> Any:
+    """`module:name` may also name the policy itself."""
+    if isinstance(factory, Policy | nn.Module):
+        return factory
+    first = next(iter(parameters_of(factory)), None)
+    if first and first.name in _OBSERVATION_NAMES:
+        return factory
+    takes_spec = first and (first.default is first.empty or first.name == "spec")
+    hint = "A factory takes nothing or the EnvSpec; a policy's first parameter is named obs."
+    with running("The team's factory", hint if takes_spec else "Fix it and try again."):
+        return factory(spec) if takes_spec else factory()

@@ -1,0 +1,93 @@
+"""Guards around a user's policy: whatever it does wrong becomes one clear error."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+
+from turncoat.core.arrays import Bools, Floats
+from turncoat.core.env import EnvSpec
+from turncoat.core.errors import InputError
+from turncoat.core.factories import describe_failure
+
+Scores: TypeAlias = Literal["q", "logits", "probabilities"]
+OUTPUTS: dict[str, Scores] = {"q": "q", "logits": "logits", "probabilities": "probabilities"}
+SMALLEST_PROBABILITY = 1e-30  # its logarithm stands in for that of zero
+
+
+@contextmanager
+def running(what: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{what} failed with {describe_failure(error)}. {remedy}") from error
+
+
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """The named ones; none for a built-in that hides its signature."""
+    try:
+        found = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [each for each in found if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+
+
+def require_one_each(policies: int, spec: EnvSpec) -> None:
+    if policies != spec.n_agents:
+        raise InputError(
+            f"The team lists {policies} policies, and {spec.name} has {spec.n_agents} agents. "
+            "List one per agent, or give a single one for all to share."
+        )
+
+
+def own_obs_size(spec: EnvSpec, agent: int) -> int:
+    """The agent's observation without the padding up to the largest agent's."""
+    used = (spec.obs_low != 0) | (spec.obs_high != 0)
+    sizes = spec.obs_size - used[:, ::-1].argmax(axis=1)
+    # What is always zero for the largest agent too is no padding.
+    return spec.obs_size if sizes[agent] == sizes.max() else int(sizes[agent])
+
+
+def checked_scores(
+    scores: Annotated[Floats, "row agent action"],
+    wanted: Annotated[Bools, "row agent action"],
+    output: Scores | None,
+    samples: bool,
+) -> Annotated[Floats, "row agent action"]:
+    """Scores are NaN past the end of what the policy gave. Those not `wanted` may be anything."""
+    finite = np.isfinite(scores)
+    if (wanted & ~finite).any():
+        _, agent, action = np.argwhere(wanted & ~finite)[0]
+        raise InputError(
+            f"The policy of agent {agent} gave NaN, an infinite score or none for its legal action "
+            f"{action}. It must give a finite score for each of the agent's actions."
+        )
+    scores = np.where(finite, scores, np.float32(0))
+    if samples and output != "probabilities" and _are_probabilities(scores[wanted.any(axis=-1)]):
+        raise InputError(
+            "The policy's scores are all positive and sum to 1, so a softmax would distort them. "
+            "Pass output='probabilities'."
+        )
+    return scores
+
+
+def _are_probabilities(scores: Annotated[Floats, "slot action"]) -> bool:
+    # A handful of logits can sum to one by chance.
+    sum_to_one = (scores >= 0).all() and np.allclose(scores.sum(axis=1), 1, atol=1e-5)
+    return bool(len(scores) >= 8 and sum_to_one)
+
+
+def not_a_probability() -> InputError:
+    return InputError("The policy gave a negative probability. If those are logits, say so.")
+
+
+def not_repeatable() -> InputError:
+    return InputError(
+        "The policy gave two answers to the same input, so no run could be repeated. In place of "
+        "drawing at random, return probabilities and pass output='probabilities', samples=True. "
+        "In place of keeping state, take and return a memory."
+    )

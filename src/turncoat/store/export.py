@@ -1,0 +1,167 @@
+"""Writes one of our teams as a checkpoint that PyMARL and EPyMARL can evaluate."""
+
+import io
+import json
+import shlex
+import shutil
+import uuid
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+
+from turncoat.core.env import EnvSpec
+from turncoat.core.errors import InputError
+from turncoat.nets.team import NetworkTeam
+from turncoat.store.files import PARTIAL_SUFFIX, Record, write_atomically
+from turncoat.store.importers.configs import CONFIG_FILE
+from turncoat.store.importers.locate import AGENT_FILE, MIXER_FILE, OPTIMISER_FILE
+from turncoat.store.output import JOB_FILE, LOCK_FILE
+from turncoat.store.teams import TEAM_FILE, TeamCard, read_card, read_team
+from turncoat.store.weights import Weights, prefixed, under
+
+FORMAT_VERSION = 1
+SMAC_FAMILIES = ("battle", "smac")
+# Loading replaces the optimiser's settings: these suit PyMARL's RMSprop and EPyMARL's Adam.
+OPTIMISER_SETTINGS = {
+    "lr": 0.0005,
+    "eps": 0.00001,
+    "weight_decay": 0,
+    "alpha": 0.99,
+    "momentum": 0,
+    "centered": False,
+    "betas": (0.9, 0.999),
+    "amsgrad": False,
+}
+
+Algorithm = Literal["qmix", "vdn", "iql"]
+
+
+class Export(Record):
+    """Where the checkpoint is, and the commands that evaluate it from each code base's root."""
+
+    folder: str
+    config: str
+    pymarl_command: str | None  # None where only EPyMARL has such agents or such an environment
+    epymarl_command: str
+
+
+def export_pymarl(team_folder: Path, spec: EnvSpec, out_folder: Path) -> Export:
+    """Write `<out_folder>/<step>/`. Teams with no QMIX or VDN mixer go out as IQL's agents."""
+    team_folder, out_folder = Path(team_folder), Path(out_folder)
+    if not (team_folder / TEAM_FILE).is_file():
+        raise InputError(f"{team_folder} holds no {TEAM_FILE}. Give a team that turncoat trained.")
+    card = read_card(team_folder)
+    team, weights = read_team(team_folder, spec)
+    if card.layout.obs_order is not None or card.layout.trailing_zeros:
+        raise InputError(f"{team_folder} rearranges its observation, which PyMARL cannot do.")
+    algorithm = _algorithm(card, weights, spec)
+    agent = _agent_weights(team)
+    mixer = under("mixer", weights) if algorithm == "qmix" else {}
+    settings = _settings(team, mixer)
+    # The Q-learner loads an optimiser even to evaluate, and checks only its parameter count.
+    group = OPTIMISER_SETTINGS | {"params": list(range(len(agent) + len(mixer)))}
+    files = {
+        AGENT_FILE: _saved(OrderedDict(agent)),
+        OPTIMISER_FILE: _saved({"state": {}, "param_groups": [group]}),
+        CONFIG_FILE: json.dumps({"format_version": FORMAT_VERSION} | settings, indent=2).encode(),
+    }
+    if algorithm != "iql":
+        files[MIXER_FILE] = _saved(OrderedDict(mixer))
+    folder = out_folder / str(card.steps)
+    _write_folder(folder, files)
+    return _describe(folder, algorithm, settings, team)
+
+
+def _algorithm(card: TeamCard, weights: Weights, spec: EnvSpec) -> Algorithm:
+    # Outside SMAC, EPyMARL's state is the joined observations, which our mixer may not take.
+    state_size = spec.state_size if spec.family in SMAC_FAMILIES else spec.n_agents * spec.obs_size
+    mixer_input = weights.get("mixer.hyper_b_1.weight")
+    if mixer_input is not None and mixer_input.shape[-1] == state_size:
+        return "qmix"
+    return "vdn" if card.algo == "vdn" else "iql"
+
+
+def _agent_weights(team: NetworkTeam) -> Weights:
+    nets = team.nets
+    return nets[0].state_dict() if len(nets) == 1 else prefixed("agents", nets.state_dict())
+
+
+def _settings(team: NetworkTeam, mixer: Weights) -> dict[str, Any]:
+    """Under EPyMARL's names. They also let our importer read the team back."""
+    first = team.nets[0].state_dict()
+    settings = {
+        "hidden_dim": len(first["fc1.weight"]),
+        "use_rnn": "rnn.weight_hh" in first,
+        "obs_last_action": team.layout.last_action,
+        "obs_agent_id": team.layout.agent_id,
+        "agent_output_type": "q",
+        "action_selector": "epsilon_greedy",
+    }
+    if team.output == "logits" or team.samples:
+        settings |= {
+            "agent_output_type": "pi_logits",
+            "action_selector": "multinomial",
+            "test_greedy": not team.samples,
+        }
+    if mixer:
+        settings["mixing_embed_dim"] = len(mixer["hyper_b_1.weight"])
+        settings["hypernet_embed"] = len(mixer["hyper_w_1.0.weight"])
+    return settings
+
+
+def _describe(
+    folder: Path, algorithm: Algorithm, settings: dict[str, Any], team: NetworkTeam
+) -> Export:
+    shared, on_smac = len(team.nets) == 1, team.spec.family in SMAC_FAMILIES
+    config = algorithm if shared else f"{algorithm}_ns"
+    env: dict[str, Any] = {"env_args.key": "ENV_KEY", "env_args.time_limit": team.spec.max_steps}
+    if on_smac:
+        env = {"env_args.map_name": team.spec.name.partition(":")[2].partition("?")[0]}
+
+    def command(options: dict[str, Any]) -> str:
+        loading = {"checkpoint_path": folder.parent.resolve(), "evaluate": True}
+        words = [f"{key}={value}" for key, value in (env | options | loading).items()]
+        configs = f"--config={config}", f"--env-config={'sc2' if on_smac else 'gymma'}"
+        return shlex.join(["python", "src/main.py", *configs, "with", *words])
+
+    original = {"rnn_hidden_dim": settings["hidden_dim"]} | {
+        key: value for key, value in settings.items() if key not in ("hidden_dim", "use_rnn")
+    }
+    return Export(
+        folder=str(folder),
+        config=config,
+        pymarl_command=command(original) if shared and on_smac and settings["use_rnn"] else None,
+        # Some of EPyMARL's configs keep exploring in tests.
+        epymarl_command=command(settings | {"evaluation_epsilon": 0.0}),
+    )
+
+
+def _saved(content: object) -> bytes:
+    """In the format from before PyTorch 1.6, which PyMARL's own install needs."""
+    buffer = io.BytesIO()
+    torch.save(content, buffer, _use_new_zipfile_serialization=False)
+    return buffer.getvalue()
+
+
+def _write_folder(folder: Path, files: dict[str, bytes]) -> None:
+    """All of the files appear at once, or none does."""
+    out = folder.parent
+    partial = out / f".{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}"
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        # PyMARL loads the highest step, so another run's steps would hide this one.
+        names = {path.name for path in out.iterdir()} - {JOB_FILE, LOCK_FILE}
+        if any(not name.endswith(PARTIAL_SUFFIX) for name in names):
+            raise InputError(f"{out} already holds files. Choose another --out, or remove it.")
+        partial.mkdir()
+        for name, content in files.items():
+            write_atomically(partial / name, content)
+        partial.rename(folder)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {folder}: {error.strerror}. Choose another --out."
+        ) from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

@@ -1,0 +1,106 @@
+"""The settings that a training run recorded in `config.json`."""
+
+import re
+from pathlib import Path
+from typing import Literal, TypeVar, cast
+
+from pydantic import AliasPath, BaseModel, Field, ValidationError
+
+from turncoat.core.errors import InputError, describe_invalid
+from turncoat.store.files import read_bytes
+from turncoat.store.importers.locate import run_folder
+from turncoat.store.importers.words import Reading
+
+CONFIG_FILE = "config.json"
+LOG_HEAD_BYTES = 2**18  # the first save is logged right after the first episode
+
+Config = TypeVar("Config", bound=BaseModel)
+
+
+class SacredConfig(BaseModel):
+    """The part of PyMARL's and EPyMARL's settings that decides how the agents play."""
+
+    seed: int | None = None
+    obs_last_action: bool | None = None
+    obs_agent_id: bool | None = None
+    agent_output_type: Literal["q", "pi_logits"] | None = None
+    action_selector: str | None = None
+    test_greedy: bool = True
+    learner: str | None = None
+
+    def reading(self) -> Reading:
+        outputs = {"q": "q", "pi_logits": "logits", None: None}
+        samples = {
+            "epsilon_greedy": False,
+            "soft_policies": True,
+            "multinomial": not self.test_greedy,
+        }
+        facts = {
+            "last_action": self.obs_last_action,
+            "agent_id": self.obs_agent_id,
+            "output": outputs[self.agent_output_type],
+            # MADDPG has no selector, and takes a Gumbel sample in tests too.
+            "samples": self.learner == "maddpg_learner" or samples.get(self.action_selector or ""),
+        }
+        return cast(Reading, {key: value for key, value in facts.items() if value is not None})
+
+
+class HarlConfig(BaseModel):
+    activation: str | None = Field(
+        None, validation_alias=AliasPath("algo_args", "model", "activation_func")
+    )
+
+
+def sacred_reading(agent_file: Path) -> Reading:
+    """What the run's own config says; where several could be its own, what they all say."""
+    file = agent_file.resolve()
+    run = run_folder(file)
+    configs = _first_of(SacredConfig, file.parent, run) or _configs_tied_to(run)
+    facts = [set(config.reading().items()) for config in configs]
+    return cast(Reading, dict(set.intersection(*facts)) if facts else {})
+
+
+def harl_activation(actor_file: Path) -> str | None:
+    """HARL keeps `config.json` beside its `models` folder."""
+    folder = actor_file.resolve().parent
+    configs = _first_of(HarlConfig, folder, *[folder.parent] * (folder.name == "models"))
+    return configs[0].activation if configs else None
+
+
+def _first_of(kind: type[Config], *folders: Path) -> list[Config]:
+    files = [folder / CONFIG_FILE for folder in folders if (folder / CONFIG_FILE).is_file()]
+    return [_read(kind, file) for file in files[:1]]
+
+
+def _configs_tied_to(run: Path) -> list[SacredConfig]:
+    """Sacred numbers its folders, so a run is tied to one by its name or by the log."""
+    models = next((folder for folder in run.parents if folder.name == "models"), None)
+    if models is None:
+        return []
+    sacred, token = models.parent / "sacred", run.relative_to(models).as_posix()
+    # EPyMARL: models/<name>_seed<seed>_<map>_<time> and sacred/<name>/<map>/<number>.
+    if named := re.fullmatch(r"(.+?)_seed(\d+)_(.+)_\d{4}-\d\d-\d\d.*", token):
+        files = sorted((sacred / named[1] / named[3]).glob(f"*/{CONFIG_FILE}"))
+        configs = [_read(SacredConfig, file) for file in files]
+        return [config for config in configs if config.seed == int(named[2])]
+    # PyMARL: sacred/<number>/cout.txt says "Saving models to results/models/<run>/<step>".
+    logs = [log for log in sorted(sacred.glob("*/cout.txt")) if _mentions(log, f"models/{token}/")]
+    return [config for log in logs for config in _first_of(SacredConfig, log.parent)]
+
+
+def _mentions(log: Path, text: str) -> bool:
+    try:
+        with log.open("rb") as file:
+            return text.encode(errors="replace") in file.read(LOG_HEAD_BYTES).replace(b"\\", b"/")
+    except OSError:
+        return False
+
+
+def _read(kind: type[Config], file: Path) -> Config:
+    try:
+        return kind.model_validate_json(read_bytes(file).decode("utf-8-sig", errors="replace"))
+    except ValidationError as error:
+        raise InputError(
+            f"Cannot read the run's settings in {file} ({describe_invalid(error)}). "
+            "Repair the file or move it away."
+        ) from error
