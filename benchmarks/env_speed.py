@@ -17,9 +17,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-BATCH_SIZES = (16, 64, 256, 1024, 4096)
+BATCH_SIZES = (4, 16, 64, 256, 1024, 4096)
 TAG_STEPS = 25
 ROUNDS = 3
+SINGLE_THREAD_XLA = "--xla_cpu_multi_thread_eigen=false"
 
 
 def rate(play: Callable[[], int], seconds: float) -> float:
@@ -134,7 +135,7 @@ def main() -> None:
         return
 
     command = [args.peer_python, __file__, "--as-peer", "--seconds", str(args.seconds)]
-    on_cpu = os.environ | {"JAX_PLATFORMS": "cpu"}
+    on_cpu = os.environ | {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": SINGLE_THREAD_XLA}
     peer = subprocess.run(command, env=on_cpu, capture_output=True, text=True)
     if peer.returncode:
         sys.exit(f"{peer.stderr}\nJaxMARL did not run. Give --peer-python a Python that has it.")

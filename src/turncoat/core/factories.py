@@ -34,9 +34,7 @@ def load_factory(reference: str) -> Callable[..., Any]:
         offered = [name for name, value in vars(module).items() if callable(value)]
         raise unknown_name(f"function in {source}", attribute, offered) from None
     if not callable(factory):
-        raise InputError(
-            f"{reference} is a {type(factory).__name__}. Name a function or class that builds it."
-        )
+        raise InputError(f"{reference} cannot be called. Name a function or class that builds it.")
     return factory
 
 

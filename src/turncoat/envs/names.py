@@ -53,7 +53,9 @@ def make_env(name: str, *, opponent: str | Path | None = None, workers: int = 1)
     if family in SIMULATORS:
         make = getattr(importlib.import_module(SIMULATORS[family]), f"make_{family}")
         return make(variant, opponent) if family == "tag" else make(variant)
-    if ":" not in name:
+    # "batle:3m" is a slip, since no function is called 3m; "mine.py" only lacks its function.
+    could_be_factory = variant[:1].isidentifier() or ".py" in name
+    if family not in ADAPTERS and not could_be_factory:
         raise _unknown_env(name)
 
     from turncoat.envs.adapters import make_foreign

@@ -17,7 +17,7 @@ def split_options(text: str) -> tuple[str, dict[str, Any]]:
     options: dict[str, Any] = {}
     for pair in filter(str.strip, tail.split("&")):
         key, _, value = (part.strip() for part in pair.partition("="))
-        if not key or not value or "?" in key:
+        if not key or not value or "?" in pair:
             raise InputError(f"Cannot read the option {pair!r}. Write name?key=value&key=value.")
         if key in options:
             raise InputError(f"The option {key!r} is given twice. Keep one.")

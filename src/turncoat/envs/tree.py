@@ -1,7 +1,7 @@
 """Games small enough to solve exactly: a team walks down a tree and is paid at the leaf."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -144,7 +144,7 @@ def worst_return(game: TreeGame, budget: int, victims: Iterable[int] | None = No
 
 def make_tree(variant: str) -> TreeGame:
     """The sparse-attack paper's two examples (its Appendix A.1), or QTRAN's matrix game."""
-    games = {
+    games: dict[str, Callable[[], ArrayLike]] = {
         # The trap lies behind a smaller Q gap (step 2) than an earlier, harmless one (step 1).
         "tree:1": lambda: _paper_leaves(
             2, best=(1, 0, 1, 1, 0), decoy=(1, 1, 0, 1, 0), trap=(1, 0, 0, 1)

@@ -161,9 +161,12 @@ def find_visible(
 ) -> Annotated[Bools, "row observer subject"]:
     n_players = players.shape[1]
     visible = np.ones((len(players), n_players, n_players), np.bool_)
-    for row, me, other, axis in np.ndindex(len(players), n_players, n_players, 2):
-        if not _in_window(players[row, other, axis], players[row, me, axis], sight):
-            visible[row, me, other] = False
+    for row in range(len(players)):
+        for me in range(n_players):
+            for other in range(n_players):
+                for axis in range(2):
+                    own, theirs = players[row, me, axis], players[row, other, axis]
+                    visible[row, me, other] &= _in_window(theirs, own, sight)
     return visible
 
 

@@ -113,7 +113,7 @@ def _read_prey_file(path: Path) -> dict[str, Floats]:
             f"{path} is damaged, or is not a PyTorch file of plain tensors. {remedy}"
         ) from error
     try:
-        policy = saved["agent_params"][-1]["policy"]
+        policy = saved.get("agent_params")[-1]["policy"]
         shapes = _prey_shapes(len(policy["fc1.bias"]), len(policy["fc2.bias"]))
         weights = {key: policy[key].detach().double().numpy() for key in shapes}
     except (LookupError, TypeError, AttributeError) as error:

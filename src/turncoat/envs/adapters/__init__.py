@@ -1,0 +1,9 @@
+"""Other people's environments, which play one episode at a time, as a batched Env.
+
+A `Recipe` builds a `Game`, which hides the foreign API. An `Episode` plays one seed of it and
+checks what comes back. A `Shard` holds the episodes of one process, and the `Pool` holds shards.
+"""
+
+from turncoat.envs.adapters.pool import make_foreign
+
+__all__ = ["make_foreign"]

@@ -1,0 +1,138 @@
+"""One episode of a foreign env. Everything that it returns is checked before it is believed."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+import numpy as np
+
+from turncoat.core.arrays import Bools, Floats, Ints
+from turncoat.core.env import Step
+from turncoat.core.errors import InputError
+from turncoat.envs.adapters.game import Agent, Game, Turn
+from turncoat.envs.adapters.guard import seed_globals
+from turncoat.envs.adapters.layout import Layout
+
+SEED_RANGE = 2**31  # what every seeding API takes
+OtherPolicy = Callable[[Any, Any], Any]  # (agent's name, its observation) -> its action
+
+
+class Episode:
+    """`reset` and `step` give a Step without the row axis."""
+
+    def __init__(self, layout: Layout, seed: int) -> None:
+        self.layout = layout
+        self.env_seed = seed % SEED_RANGE
+        self.steps = 0
+        self.is_over = False
+        self._rng = np.random.default_rng([seed, 1])  # apart from any stream the env derives
+
+    def reset(self, build: Callable[[int], Game], others: Callable[[], Any] | None) -> Step:
+        seed_globals(int(self._rng.integers(SEED_RANGE)))
+        self.game = build(self.env_seed)
+        self._policy: OtherPolicy | None = others() if others else None
+        seed_globals(int(self._rng.integers(SEED_RANGE)))  # the same whether built or reused
+        return self._digest(self.game.reset(self.env_seed))
+
+    def step(self, actions: Annotated[Ints, "agent"]) -> Step:
+        seed_globals(int(self._rng.integers(SEED_RANGE)))
+        acting = set(self._turn.playing).difference(self._turn.finished)
+        joint = {
+            agent.name: copy.copy(agent.actions[action])
+            for agent, action in zip(self.layout.team, actions, strict=True)
+            if agent.name in acting
+        }
+        # One draw each, present or not, so that an attack leaves the others' luck as it was.
+        draws = self._rng.random(len(self.layout.others))
+        for agent, draw in zip(self.layout.others, draws, strict=True):
+            if agent.name in acting:
+                joint[agent.name] = self._play_other(agent, draw)
+        self.steps += 1
+        return self._digest(self.game.step(joint))
+
+    def _play_other(self, agent: Agent, draw: float) -> Any:
+        if self._policy is not None:
+            return self._policy(agent.name, self._turn.obs[agent.name])
+        legal = np.flatnonzero(self._mask(agent))
+        return copy.copy(agent.actions[legal[int(draw * len(legal))]])
+
+    def _digest(self, turn: Turn) -> Step:
+        self._turn, layout, spec = turn, self.layout, self.layout.spec
+        terminated, truncated, won = self._ending()
+        self.is_over = terminated or truncated
+        obs = np.zeros((spec.n_agents, spec.obs_size), np.float32)
+        legal = np.zeros((spec.n_agents, spec.n_actions), bool)
+        alive = np.zeros(spec.n_agents, bool)
+        for index, agent in enumerate(layout.team):
+            present = agent.name in turn.playing and (truncated or agent.name not in turn.finished)
+            if present and (agent.name in turn.obs or not self.is_over):
+                alive[index] = True
+                obs[index, : len(agent.low)] = self._observation(agent)
+                legal[index, : len(agent.actions)] = self._mask(agent)
+        legal[:, 0] |= ~legal.any(axis=1)
+        state = obs.flatten()
+        if layout.has_own_state:
+            state = _vector("The state", self.game.state(), spec.state_size)
+        row: Any = obs, state, legal, alive, self._reward(), terminated, truncated, won
+        return Step(*row)
+
+    def _observation(self, agent: Agent) -> Annotated[Floats, "obs"]:
+        if agent.name not in self._turn.obs:
+            raise InputError(f"{agent.name} is playing but got no observation.")
+        vector = agent.flatten(self._turn.obs[agent.name])
+        return _vector(f"The observation of {agent.name}", vector, len(agent.low))
+
+    def _mask(self, agent: Agent) -> Annotated[Bools, "action"]:
+        mask = self._turn.masks.get(agent.name)
+        if mask is None:
+            return np.ones(len(agent.actions), bool)
+        legal = _vector(f"The action mask of {agent.name}", mask, len(agent.actions)) > 0
+        if not legal.any() and not self.is_over:
+            raise InputError(f"The action mask of {agent.name} allows nothing. Allow a no-op.")
+        return legal
+
+    def _reward(self) -> Annotated[Floats, ""]:
+        reward, team = self._turn.rewards, self.layout.team
+        if isinstance(reward, Mapping):
+            parts = [reward.get(agent.name, 0) for agent in team]
+            reward = sum(parts) / (len(team) if self.layout.settings.reward == "mean" else 1)
+        return _vector("The reward", reward, 1)[0]
+
+    def _ending(self) -> tuple[bool, bool, bool]:
+        """Terminated, truncated and won."""
+        turn, layout = self._turn, self.layout
+        if turn.over or all(agent.name in turn.finished for agent in layout.team):
+            won = self._won()
+            truncated = turn.timed_out and not won
+            truncated &= any(agent.name in turn.playing for agent in layout.team)
+            return not truncated, truncated, won
+        if self.steps < layout.spec.max_steps:
+            return False, False, False
+        if layout.settings.time_limit is None:
+            raise InputError(
+                f"It states a limit of {self.steps} steps but is still running. Give the true one "
+                "with the option time_limit."
+            )
+        return False, True, False
+
+    def _won(self) -> bool:
+        key = self.layout.win_key
+        if key is None:
+            return False
+        infos = [self._turn.infos.get(agent.name) or {} for agent in self.layout.team]
+        verdicts = [info[key] for info in infos if key in info]
+        if not verdicts:
+            raise InputError(
+                f"The last step's info has no {key!r}, so a defeat cannot be told from a fault. "
+                "Set it on every ending, or name another entry with the option win (or win=none)."
+            )
+        return any(verdicts)
+
+
+def _vector(what: str, values: Any, size: int) -> Annotated[Floats, "size"]:
+    vector = np.array(values, dtype=np.float32).ravel()
+    if len(vector) != size:
+        raise InputError(f"{what} has {len(vector)} numbers, where {size} were declared.")
+    if not np.isfinite(vector).all():
+        raise InputError(f"{what} holds NaN or infinity.")
+    return vector

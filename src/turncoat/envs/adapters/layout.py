@@ -1,0 +1,98 @@
+"""The fixed facts of a foreign env: who is on the team, how big things are, when it ends."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from turncoat.core.env import EnvSpec
+from turncoat.core.errors import InputError, require_range, unknown_name
+from turncoat.envs.adapters.game import Agent, Game
+from turncoat.envs.adapters.recipe import Recipe, Settings, version_of
+from turncoat.envs.options import MAX_TIME_LIMIT
+
+WIN_KEYS = ("won", "battle_won")
+
+
+@dataclass(frozen=True)
+class Layout:
+    spec: EnvSpec
+    settings: Settings
+    team: list[Agent]
+    others: list[Agent]
+    has_own_state: bool  # if not, the state is the team's observations joined
+    win_key: str | None
+
+
+def survey(game: Game, recipe: Recipe) -> Layout:
+    settings, agents = recipe.settings, game.agents()
+    chosen = _choose_team([str(agent.name) for agent in agents], settings.team)
+    team = [agent for index, agent in enumerate(agents) if index in chosen]
+    others = [agent for index, agent in enumerate(agents) if index not in chosen]
+    if not team:
+        raise InputError("It has no agents.")
+    if settings.others and not others:
+        raise InputError("others= has nobody to play. Choose the team with team=.")
+    n_actions = max(len(agent.actions) for agent in team)
+    obs_size = max(len(agent.low) for agent in team)
+    bounds = np.zeros((2, len(team), obs_size), np.float32)
+    for index, agent in enumerate(team):
+        with np.errstate(over="ignore"):  # the largest float64 stands for infinity
+            bounds[:, index, : len(agent.low)] = agent.low, agent.high
+    state_size = game.state_size()
+    win_key = settings.win
+    if "win" not in settings.model_fields_set:
+        win_key = game.win_key or _announced_win_key(game)
+    spec = EnvSpec(
+        name=recipe.name,
+        version=version_of(game.env),
+        n_agents=len(team),
+        n_actions=n_actions,
+        obs_size=obs_size,
+        state_size=state_size or len(team) * obs_size,
+        max_steps=_max_steps(game, settings),
+        has_wins=win_key is not None,
+        bootstrap_on_timeout=settings.bootstrap,
+        obs_low=bounds[0],
+        obs_high=bounds[1],
+        action_names=tuple(f"action {action}" for action in range(n_actions)),
+        agent_names=tuple(_role(str(agent.name)) or "agent" for agent in team),
+    )
+    return Layout(spec, settings, team, others, bool(state_size), win_key)
+
+
+def _role(name: str) -> str:
+    return re.sub(r"[_\- ]?\d+$", "", name)
+
+
+def _choose_team(names: list[str], wanted: tuple[str, ...] | None) -> set[int]:
+    """Each wanted entry is an agent's name, else a role, else a position."""
+    if wanted is None:
+        return set(range(len(names)))
+    readings = (names, [_role(name) for name in names], [str(n) for n in range(len(names))])
+    chosen: set[int] = set()
+    for entry in wanted:
+        for labels in readings:
+            found = {n for n, label in enumerate(labels) if label.casefold() == entry.casefold()}
+            if found:
+                chosen |= found
+                break
+        else:
+            raise unknown_name("agent or role", entry, dict.fromkeys(readings[1] + names))
+    return chosen
+
+
+def _announced_win_key(game: Game) -> str | None:
+    infos = [info for info in game.reset(0).infos.values() if isinstance(info, dict)]
+    return next((key for key in WIN_KEYS if any(key in info for info in infos)), None)
+
+
+def _max_steps(game: Game, settings: Settings) -> int:
+    limit = settings.time_limit or game.stated_limit()
+    if limit is None:
+        raise InputError(
+            "It does not say how long an episode may last. Add the option time_limit to its name, "
+            "as in ?time_limit=100."
+        )
+    require_range("The episode's length (set it with ?time_limit=)", limit, 1, MAX_TIME_LIMIT)
+    return limit
