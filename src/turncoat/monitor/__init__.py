@@ -1,0 +1,17 @@
+"""Observers that forecast their teammates' actions, and raise an alarm when one of them turns."""
+
+from turncoat.monitor.logs import read_log, write_log
+from turncoat.monitor.replay import rescore
+from turncoat.monitor.scores import DEFAULT_SCORE, SCORES
+from turncoat.monitor.storage import load_monitor
+from turncoat.monitor.watch import Watch
+
+__all__ = [
+    "DEFAULT_SCORE",
+    "SCORES",
+    "Watch",
+    "load_monitor",
+    "read_log",
+    "rescore",
+    "write_log",
+]

@@ -1,0 +1,246 @@
+"""Logged episodes: what the agents observed and did, one row per step, in memory and as `.npz`."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turncoat.core.arrays import Bools, Floats, Ints
+from turncoat.core.episodes import Episodes
+from turncoat.core.errors import InputError, require_range
+from turncoat.store.files import read_bytes, write_atomically
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 2**31
+MAX_AGENTS, MAX_ACTIONS = 256, 4096
+REQUIRED = ("format_version", "n_actions", "episode", "obs", "actions")
+OPTIONAL = ("alive", "visible")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Log:
+    """Episodes laid end to end, with no padding."""
+
+    n_actions: int
+    names: Annotated[NDArray[Any], "episode"]  # whatever tells the episodes apart
+    lengths: Annotated[Ints, "episode"]
+    obs: Annotated[Floats, "step agent obs"]
+    actions: Annotated[Ints, "step agent"]  # as executed
+    intended: Annotated[Ints, "step agent"]  # what predictors learn; in a file, the same
+    alive: Annotated[Bools, "step agent"]
+    visible: Annotated[Bools, "step observer subject"] | None
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @cached_property
+    def starts(self) -> Annotated[Ints, "episode"]:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """The numbers of agents, actions and features."""
+        return self.obs.shape[1], self.n_actions, self.obs.shape[2]
+
+    def require_sight(self, in_sight_only: bool) -> None:
+        if in_sight_only and self.visible is None:
+            raise InputError("A monitor with --in-sight-only needs the array 'visible' in its log.")
+
+    @classmethod
+    def of(cls, episodes: Episodes) -> "Log":
+        if episodes.obs is None or episodes.legal is None:
+            raise InputError('These episodes hold no observations: use record=["observations"].')
+        played = np.arange(episodes.alive.shape[1]) < episodes.lengths[:, None]
+        return cls(
+            n_actions=episodes.legal.shape[-1],
+            names=episodes.seeds,
+            lengths=episodes.lengths,
+            obs=episodes.obs[played],
+            actions=episodes.executed[played],
+            intended=episodes.intended[played],
+            alive=episodes.alive[played],
+            visible=None if episodes.visible is None else episodes.visible[played],
+        )
+
+    @classmethod
+    def join(cls, logs: Sequence["Log"]) -> "Log":
+        parts = {field.name: [getattr(log, field.name) for log in logs] for field in fields(cls)}
+        merged: dict[str, Any] = {
+            name: np.concatenate(values) if isinstance(values[0], np.ndarray) else values[0]
+            for name, values in parts.items()
+        }
+        return cls(**merged)
+
+    def take(self, episodes: Annotated[Ints, "kept"]) -> "Log":
+        steps = spans(self.starts[episodes], self.lengths[episodes])
+        return Log(
+            n_actions=self.n_actions,
+            names=self.names[episodes],
+            lengths=self.lengths[episodes],
+            obs=self.obs[steps],
+            actions=self.actions[steps],
+            intended=self.intended[steps],
+            alive=self.alive[steps],
+            visible=None if self.visible is None else self.visible[steps],
+        )
+
+    def batches(self, size: int) -> Iterator["Log"]:
+        for first in range(0, len(self), size):
+            yield self.take(np.arange(first, min(first + size, len(self))))
+
+
+def spans(starts: Annotated[Ints, "span"], lengths: Annotated[Ints, "span"]) -> Ints:
+    """Every index of each span, one span after another."""
+    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+
+
+def write_log(path: str | Path, episodes: Episodes | Log) -> None:
+    """Write episodes that were played with `record=["observations"]` to a new file."""
+    path = Path(path)
+    if path.exists():
+        raise InputError(f"{path} already exists. Choose another name, or remove it.")
+    log = episodes if isinstance(episodes, Log) else Log.of(episodes)
+    arrays: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "n_actions": log.n_actions,
+        "episode": np.repeat(np.arange(len(log)), log.lengths),
+        "obs": log.obs,
+        "actions": log.actions,
+        "alive": log.alive,
+    }
+    if log.visible is not None:
+        arrays["visible"] = log.visible
+    content = io.BytesIO()
+    np.savez_compressed(content, **arrays)
+    write_atomically(path, content.getvalue())
+
+
+def read_log(path: str | Path) -> Log:
+    path = Path(path).expanduser()
+    content = io.BytesIO(read_bytes(path))
+    try:
+        return _parse(_unpack(content))
+    except InputError as error:
+        raise InputError(f"Cannot use the log {path}: {error}") from error
+
+
+def _unpack(content: io.BytesIO) -> dict[str, NDArray[Any]]:
+    try:
+        with zipfile.ZipFile(content) as archive:
+            size = sum(entry.file_size for entry in archive.infolist())
+        if size <= MAX_UNPACKED_BYTES:
+            content.seek(0)
+            with np.load(content, allow_pickle=False) as arrays:
+                return _known_arrays(arrays)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, OSError, MemoryError) as error:
+        raise InputError(
+            f"it is not an .npz file of plain arrays ({error}). Write it with numpy.savez."
+        ) from error
+    raise InputError("it unpacks to over the limit of 2 GiB. Split it.")
+
+
+def _known_arrays(stored: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    names = {name.strip().lower(): name for name in stored}
+    # A mistyped `alive` must not pass for an absent one.
+    unknown = [name for name in names if name not in REQUIRED + OPTIONAL]
+    missing = [name for name in REQUIRED if name not in names]
+    arrays = {name: np.asarray(stored[key]) for name, key in names.items() if name not in unknown}
+    if "format_version" in arrays and _number(arrays, "format_version") > FORMAT_VERSION:
+        raise InputError(f"its format version is above {FORMAT_VERSION}. Upgrade turncoat.")
+    if missing or unknown:
+        problem = f"it lacks {missing[0]!r}" if missing else f"{unknown[0]!r} is unknown"
+        raise InputError(
+            f"{problem}. A log holds {', '.join(REQUIRED)} and, optionally, "
+            f"{' and '.join(OPTIONAL)}."
+        )
+    return arrays
+
+
+def _number(arrays: Mapping[str, NDArray[Any]], name: str) -> int:
+    value = arrays[name]
+    if value.size != 1 or value.dtype.kind not in "iuf" or value.item() % 1 != 0:
+        raise InputError(f"{name} must be one whole number.")
+    return int(value.item())
+
+
+def _parse(arrays: Mapping[str, NDArray[Any]]) -> Log:
+    obs, n_actions = arrays["obs"], _number(arrays, "n_actions")
+    if obs.ndim != 3 or not obs.size:
+        raise InputError(f"obs must have the shape (steps, agents, features), not {obs.shape}.")
+    steps, agents = obs.shape[:2]
+    require_range("its number of agents", agents, 2, MAX_AGENTS)
+    require_range("n_actions", n_actions, 1, MAX_ACTIONS)
+    alive = flags("alive", arrays.get("alive", np.ones((steps, agents))), (steps, agents))
+    visible = arrays.get("visible")
+    order, names, lengths = _group(arrays["episode"], steps)
+    actions = checked_actions(arrays["actions"], alive, n_actions)[order]
+    return Log(
+        n_actions=n_actions,
+        names=names,
+        lengths=lengths,
+        obs=checked_obs(obs, obs.shape, alive)[order],
+        actions=actions,
+        intended=actions,
+        alive=alive[order],
+        visible=None
+        if visible is None
+        else flags("visible", visible, (steps, agents, agents))[order],
+    )
+
+
+def _group(
+    episode: NDArray[Any], steps: int
+) -> tuple[Annotated[Ints, "step"], Annotated[NDArray[Any], "episode"], Annotated[Ints, "episode"]]:
+    """Gather each episode's rows, which parallel environments interleave, keeping their order."""
+    if episode.shape != (steps,):
+        raise InputError(f"episode must have the shape {(steps,)}, not {episode.shape}.")
+    names, first_rows, owners = np.unique(episode, return_index=True, return_inverse=True)
+    by_appearance = first_rows.argsort()
+    order = first_rows[owners].argsort(kind="stable")
+    return order, names[by_appearance], np.bincount(owners)[by_appearance]
+
+
+def _numbers(name: str, given: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+    values = np.asarray(given)
+    if values.shape == (*shape, 1):  # as PyMARL's buffers hold actions
+        values = values[..., 0]
+    if values.shape != shape or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} must hold numbers in the shape {shape}, not {values.dtype} in {values.shape}."
+        )
+    return values
+
+
+def flags(name: str, given: Any, shape: tuple[int, ...]) -> Bools:
+    values = _numbers(name, given, shape)
+    if values.dtype != bool and not np.isin(values, (0, 1)).all():
+        raise InputError(f"{name} must hold only true and false, or 1 and 0.")
+    return values.astype(bool)
+
+
+def checked_actions(given: Any, counts: Annotated[Bools, "..."], n_actions: int) -> Ints:
+    """Whatever stands for an action that does not count is ignored."""
+    actions = np.where(counts, _numbers("actions", given, counts.shape), 0)
+    wrong = ~((actions >= 0) & (actions < n_actions) & (actions == np.floor(actions)))
+    if wrong.any():
+        raise InputError(
+            f"actions{np.argwhere(wrong)[0].tolist()} is {actions[wrong][0]}, and a living agent's "
+            f"action must be a whole number from 0 to {n_actions - 1}."
+        )
+    return actions.astype(np.int64)
+
+
+def checked_obs(given: Any, shape: tuple[int, ...], alive: Annotated[Bools, "..."]) -> Floats:
+    obs = _numbers("obs", given, shape).astype(np.float32, copy=False)
+    if (alive & ~np.isfinite(obs).all(axis=-1)).any():
+        raise InputError("obs holds NaN or infinity for a living agent. Pad with zeros instead.")
+    return obs

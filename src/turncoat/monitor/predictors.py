@@ -1,0 +1,87 @@
+"""One recurrent network per observer, which forecasts the actions of all its subjects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import torch
+
+from turncoat.core.arrays import Bools, Floats, Ints
+from turncoat.nets.agent import AgentNet
+from turncoat.store.files import Record
+
+UNSEEN = -1
+
+
+class Design(Record):
+    """What goes into the networks, and what comes out."""
+
+    n_agents: int
+    n_actions: int
+    obs_size: int
+    subjects: tuple[int, ...]  # each network has one block of logits for each of these
+    sees_actions: bool  # the last step's actions follow the observation, one-hot
+    in_sight_only: bool  # a teammate out of sight is neither scored nor seen to act
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        return self.n_agents, self.n_actions, self.obs_size
+
+    @property
+    def observers(self) -> list[int]:
+        return [agent for agent in range(self.n_agents) if set(self.subjects) - {agent}]
+
+    @property
+    def input_size(self) -> int:
+        return self.obs_size + self.sees_actions * self.n_agents * self.n_actions
+
+    @property
+    def output_size(self) -> int:
+        return len(self.subjects) * self.n_actions
+
+    def in_view(
+        self,
+        alive: Annotated[Bools, "row agent"],
+        visible: Annotated[Bools, "row observer subject"] | None,
+    ) -> Annotated[Bools, "row observer subject"]:
+        """Whose action each agent sees on this step, its own included."""
+        both_alive = alive[:, :, None] & alive[:, None]
+        if visible is None or not self.in_sight_only:
+            return both_alive
+        return both_alive & (visible | np.eye(self.n_agents, dtype=bool))
+
+    def inputs(
+        self, obs: Annotated[Floats, "slot obs"], seen_actions: Annotated[Ints, "slot agent"]
+    ) -> Annotated[Floats, "slot input"]:
+        inputs = np.zeros((len(obs), self.input_size), np.float32)
+        inputs[:, : self.obs_size] = obs
+        if self.sees_actions:
+            slots, agents = np.nonzero(seen_actions != UNSEEN)
+            inputs[slots, self.obs_size + agents * self.n_actions + seen_actions[slots, agents]] = 1
+        return inputs
+
+
+@dataclass(frozen=True)
+class Predictors:
+    design: Design
+    nets: Mapping[int, AgentNet]  # by observer; all of one size
+    device: str = "cpu"
+
+    @property
+    def memory_size(self) -> int:
+        return next(iter(self.nets.values())).memory_size
+
+    @torch.no_grad()
+    def forecast(
+        self,
+        observer: int,
+        obs: Annotated[Floats, "row obs"],
+        seen_actions: Annotated[Ints, "row agent"],
+        hidden: Annotated[Floats, "row hidden"],
+    ) -> tuple[Annotated[Floats, "row subject action"], Annotated[Floats, "row hidden"]]:
+        """One observer's log-probabilities for `design.subjects`, from what it alone has seen."""
+        inputs = torch.from_numpy(self.design.inputs(obs, seen_actions)).to(self.device)
+        logits, state = self.nets[observer](inputs, torch.from_numpy(hidden).to(self.device))
+        log_probs = logits.view(len(obs), -1, self.design.n_actions).log_softmax(dim=-1)
+        return log_probs.cpu().numpy(), state.cpu().numpy()

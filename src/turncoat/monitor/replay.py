@@ -1,0 +1,73 @@
+"""Scores episodes that were played earlier. No simulator and no team is needed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+
+from turncoat.core.arrays import Bools, Floats, take_rows
+from turncoat.core.episodes import Episodes
+from turncoat.core.errors import InputError
+from turncoat.core.monitor import Monitor, Reading
+from turncoat.core.team import Sight
+from turncoat.monitor.logs import Log
+from turncoat.monitor.scores import Normality
+
+# Bounds the padded readings of one batch: two arrays of this many numbers.
+READINGS_PER_BATCH = 2**23
+PAIRS_PER_BATCH = 2**14
+
+
+def replay(monitor: Monitor, log: Log) -> Reading:
+    """Every step's reading, with the axes "episode step observer subject"."""
+    agents = log.alive.shape[1]
+    shape = len(log), int(log.lengths.max()), agents, agents
+    readings = Reading(np.zeros(shape, np.float32), np.full(shape, -np.inf, np.float32))
+    running, memory = np.arange(len(log)), monitor.start(len(log))
+    for step in range(shape[1]):
+        if (kept := np.flatnonzero(log.lengths[running] > step)).size < running.size:
+            running, memory = running[kept], take_rows(memory, kept)
+        now = log.starts[running] + step
+        sight = Sight(
+            obs=log.obs[now],
+            legal=np.ones((len(now), agents, log.n_actions), bool),  # no observer knows better
+            alive=log.alive[now],
+            last_action=log.actions[now - 1] if step else np.full((len(now), agents), -1),
+        )
+        forecast, memory = monitor.predict(sight, take_rows(log.visible, now), memory)
+        reading, memory = monitor.score(forecast, log.actions[now], memory)
+        readings.step_scores[running, step], readings.suspicion[running, step] = reading
+    return readings
+
+
+def replay_batches(monitor: Monitor, log: Log) -> Iterator[Reading]:
+    pairs = log.alive.shape[1] ** 2
+    size = min(PAIRS_PER_BATCH, READINGS_PER_BATCH // int(log.lengths.max())) // pairs
+    return (replay(monitor, batch) for batch in log.batches(max(size, 1)))
+
+
+def peaks(
+    suspicion: Annotated[Floats, "episode step observer subject"],
+) -> Annotated[Floats, "episode"]:
+    return suspicion.reshape(len(suspicion), -1).max(axis=1)
+
+
+def rescore(episodes: Episodes, monitor: Monitor) -> Episodes:
+    """The episodes as another monitor would have read them. They must hold their observations."""
+    return replace(episodes, **replay(monitor, Log.of(episodes))._asdict())
+
+
+def with_window(episodes: Episodes, window: int | None) -> Episodes:
+    """The paper's score over any window, from the step scores alone, whichever score ran."""
+    if episodes.step_scores is None or episodes.suspicion is None:
+        raise InputError("These episodes hold no step scores: play them with a monitor.")
+    test = Normality(window)
+    scored: Bools = episodes.suspicion > -np.inf
+    state = np.zeros((*scored[:, 0].shape, test.state_size(0)), np.float32)
+    suspicion = np.full_like(episodes.suspicion, -np.inf)
+    for step in range(scored.shape[1]):
+        pairs = scored[:, step]
+        after, suspected = test.add(state[pairs], episodes.step_scores[:, step][pairs][:, None])
+        state[pairs], suspicion[:, step][pairs] = after[:, 0], suspected[:, 0]
+    return replace(episodes, suspicion=suspicion)

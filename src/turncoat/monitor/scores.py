@@ -1,0 +1,83 @@
+"""Sequential tests: from a pair's forecasts and the actions taken, to its suspicion."""
+
+from dataclasses import dataclass
+from typing import Annotated, Protocol
+
+import numpy as np
+
+from turncoat.core.arrays import Floats, Ints
+from turncoat.core.errors import InputError, look_up, require_range
+
+DEFAULT_SCORE = "evidence"
+SCORES = {
+    "evidence": "likelihood ratios for sparse, erratic and too predictable play, from any start",
+    "normality": "the detection paper's mean of log p(action) - log max p, over --window steps",
+}
+MAX_WINDOW = 1000
+
+
+class Score(Protocol):
+    """A pair's state starts as zeros, and advances only on the steps when the pair is scored."""
+
+    def state_size(self, n_actions: int) -> int: ...
+
+    def advance(
+        self,
+        state: Annotated[Floats, "pair state"],
+        log_probs: Annotated[Floats, "pair action"],
+        actions: Annotated[Ints, "pair candidate"],
+    ) -> tuple[Annotated[Floats, "pair candidate state"], Annotated[Floats, "pair candidate"]]:
+        """The next state and the suspicion, for each action that the subject might take."""
+
+
+def step_scores(
+    log_probs: Annotated[Floats, "... action"], actions: Annotated[Ints, "... candidate"]
+) -> Annotated[Floats, "... candidate"]:
+    """The paper's z: 0 for the likeliest action, and negative for any other."""
+    return np.take_along_axis(log_probs, actions, axis=-1) - log_probs.max(axis=-1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Normality:
+    """Kazari et al. (2023). Suspicion is the normality score, negated."""
+
+    window: int | None = None  # None: the mean of all steps so far
+
+    def state_size(self, n_actions: int) -> int:
+        """A count, then either the last `window` step scores or the sum of all."""
+        return 1 + (self.window or 1)
+
+    def advance(
+        self,
+        state: Annotated[Floats, "pair state"],
+        log_probs: Annotated[Floats, "pair action"],
+        actions: Annotated[Ints, "pair candidate"],
+    ) -> tuple[Annotated[Floats, "pair candidate state"], Annotated[Floats, "pair candidate"]]:
+        return self.add(state, step_scores(log_probs, actions))
+
+    def add(
+        self, state: Annotated[Floats, "pair state"], scores: Annotated[Floats, "pair candidate"]
+    ) -> tuple[Annotated[Floats, "pair candidate state"], Annotated[Floats, "pair candidate"]]:
+        after = np.repeat(state[:, None], scores.shape[1], axis=1)
+        after[..., 0] += 1
+        if self.window is None:
+            after[..., 1] += scores
+        else:
+            after[np.arange(len(state)), :, 1 + state[:, 0].astype(np.int64) % self.window] = scores
+        return after, -after[..., 1:].sum(axis=-1) / after[..., 0].clip(max=self.window)
+
+
+def score_name(name: str) -> str:
+    return look_up("score", name, {known: known for known in SCORES})
+
+
+def make_score(name: str, window: int | None) -> Score:
+    if window is not None:
+        require_range("--window", window, 1, MAX_WINDOW)
+    if score_name(name) == "normality":
+        return Normality(window)
+    if window is not None:
+        raise InputError("--window belongs to the paper's score: add --score normality.")
+    from turncoat.monitor.evidence import Evidence
+
+    return Evidence()
