@@ -13,8 +13,9 @@ import torch
 
 from turncoat.core.env import EnvSpec
 from turncoat.core.errors import InputError
+from turncoat.core.records import Record
 from turncoat.nets.team import NetworkTeam
-from turncoat.store.files import PARTIAL_SUFFIX, Record, write_atomically
+from turncoat.store.files import PARTIAL_SUFFIX, write_atomically
 from turncoat.store.importers.configs import CONFIG_FILE
 from turncoat.store.importers.locate import AGENT_FILE, MIXER_FILE, OPTIMISER_FILE
 from turncoat.store.output import JOB_FILE, LOCK_FILE

@@ -58,7 +58,7 @@ class FunctionTeam(Team):
                 sight.obs[slot], sight.legal[slot], int(sight.last_action[slot]), before
             )
             if self._declared:
-                scores[slot] = self._padded(answer, agent, scores.shape[2])
+                scores[slot] = self._padded(answer, agent, scores.shape[-1])
             else:
                 scores[row, agent, _action(answer, agent, sight.legal[slot])] = 1
             if memory is not None:

@@ -9,7 +9,7 @@ from turncoat.store.importers.harl import import_harl
 from turncoat.store.importers.locate import find_checkpoint
 from turncoat.store.importers.pymarl import import_pymarl
 from turncoat.store.importers.torch_files import read_state_dict
-from turncoat.store.importers.words import parse_layout
+from turncoat.store.importers.words import Reading, parse_layout
 from turncoat.store.weights import Weights
 
 __all__ = ["import_team", "read_state_dict"]
@@ -18,7 +18,15 @@ __all__ = ["import_team", "read_state_dict"]
 def import_team(path: Path, spec: EnvSpec, layout: str | None, device: str) -> tuple[Team, Weights]:
     """The team in a file or folder, and `mixer.*` if a QMIX mixer that fits came with it."""
     stated = parse_layout(layout)
-    file = find_checkpoint(Path(path))
+    try:
+        return _import_file(find_checkpoint(Path(path)), spec, stated, device)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {error.filename}: {error.strerror}. Check the path."
+        ) from error
+
+
+def _import_file(file: Path, spec: EnvSpec, stated: Reading, device: str) -> tuple[Team, Weights]:
     weights = read_state_dict(file)
     if any(name.startswith("act.action_out") for name in weights):
         return import_harl(file, weights, spec, stated, device), {}

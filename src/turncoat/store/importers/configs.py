@@ -1,6 +1,7 @@
 """The settings that a training run recorded in `config.json`."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypeVar, cast
 
@@ -81,7 +82,10 @@ def _configs_tied_to(run: Path) -> list[SacredConfig]:
     # EPyMARL: models/<name>_seed<seed>_<map>_<time> and sacred/<name>/<map>/<number>.
     if named := re.fullmatch(r"(.+?)_seed(\d+)_(.+)_\d{4}-\d\d-\d\d.*", token):
         files = sorted((sacred / named[1] / named[3]).glob(f"*/{CONFIG_FILE}"))
-        configs = [_read(SacredConfig, file) for file in files]
+        configs = []
+        for file in files:
+            with suppress(InputError):  # most are other runs', and a killed run leaves a stub
+                configs.append(_read(SacredConfig, file))
         return [config for config in configs if config.seed == int(named[2])]
     # PyMARL: sacred/<number>/cout.txt says "Saving models to results/models/<run>/<step>".
     logs = [log for log in sorted(sacred.glob("*/cout.txt")) if _mentions(log, f"models/{token}/")]

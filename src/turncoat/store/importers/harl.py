@@ -15,7 +15,7 @@ from turncoat.store.importers.configs import CONFIG_FILE, harl_activation
 from turncoat.store.importers.locate import ACTOR_FILE
 from turncoat.store.importers.misfit import count_objection, require_fit
 from turncoat.store.importers.torch_files import read_state_dict
-from turncoat.store.importers.words import Reading
+from turncoat.store.importers.words import Reading, agrees
 from turncoat.store.weights import Weights
 
 
@@ -59,12 +59,13 @@ def _layouts(spec: EnvSpec, stated: Reading) -> dict[str, InputLayout]:
         last_action=stated.get("last_action", False), agent_id=stated.get("agent_id", False)
     )
     columns = SmacColumns.of(spec)
-    if columns is None or "last_action" in stated or "agent_id" in stated:
-        return {"plain": plain}
+    forks: dict[str, InputLayout] = {}
+    if columns:
+        forks = {"harl": columns.harl_layout(spec), "batpal": columns.batpal_layout(spec)}
     return {
-        "harl": columns.harl_layout(spec),
-        "batpal": columns.batpal_layout(spec),
-        "plain": plain,
+        name: layout
+        for name, layout in (forks | {"plain": plain}).items()
+        if agrees({"last_action": layout.last_action, "agent_id": layout.agent_id}, stated)
     }
 
 
