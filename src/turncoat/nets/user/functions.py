@@ -49,7 +49,7 @@ class FunctionTeam(Team):
     def score(
         self, sight: Sight, memory: Memory
     ) -> tuple[Annotated[Floats, "row agent action"], Memory]:
-        scores = np.zeros(sight.legal.shape, np.float32)
+        scores: Floats = np.zeros(sight.legal.shape, np.float32)
         memory = None if memory is None else memory.copy()
         for row, agent in np.argwhere(sight.alive).tolist():
             slot = row, agent
@@ -58,7 +58,7 @@ class FunctionTeam(Team):
                 sight.obs[slot], sight.legal[slot], int(sight.last_action[slot]), before
             )
             if self._declared:
-                scores[slot] = self._padded(answer, agent, scores.shape[-1])
+                scores[slot] = self._padded(answer, agent, sight.legal.shape[-1])
             else:
                 scores[row, agent, _action(answer, agent, sight.legal[slot])] = 1
             if memory is not None:
