@@ -68,6 +68,6 @@ def with_window(episodes: Episodes, window: int | None) -> Episodes:
     suspicion = np.full_like(episodes.suspicion, -np.inf)
     for step in range(scored.shape[1]):
         pairs = scored[:, step]
-        after, suspected = test.add(state[pairs], episodes.step_scores[:, step][pairs][:, None])
-        state[pairs], suspicion[:, step][pairs] = after[:, 0], suspected[:, 0]
+        scores = episodes.step_scores[:, step][pairs]
+        state[pairs], suspicion[:, step][pairs] = test.add(state[pairs], scores)
     return replace(episodes, suspicion=suspicion)

@@ -7,10 +7,11 @@ import numpy as np
 
 from turncoat.core.arrays import Floats, Ints
 from turncoat.core.errors import InputError, look_up, require_range
+from turncoat.monitor.evidence import Evidence
 
 DEFAULT_SCORE = "evidence"
 SCORES = {
-    "evidence": "likelihood ratios for sparse, erratic and too predictable play, from any start",
+    "evidence": "likelihood ratios for one slip, and for erratic, predictable or biased play",
     "normality": "the detection paper's mean of log p(action) - log max p, over --window steps",
 }
 MAX_WINDOW = 1000
@@ -21,20 +22,30 @@ class Score(Protocol):
 
     def state_size(self, n_actions: int) -> int: ...
 
+    def preview(
+        self, state: Annotated[Floats, "pair state"], log_probs: Annotated[Floats, "pair action"]
+    ) -> Annotated[Floats, "pair action"]:
+        """The suspicion that each action would bring."""
+
     def advance(
         self,
         state: Annotated[Floats, "pair state"],
         log_probs: Annotated[Floats, "pair action"],
-        actions: Annotated[Ints, "pair candidate"],
-    ) -> tuple[Annotated[Floats, "pair candidate state"], Annotated[Floats, "pair candidate"]]:
-        """The next state and the suspicion, for each action that the subject might take."""
+        actions: Annotated[Ints, "pair"],
+    ) -> tuple[Annotated[Floats, "pair state"], Annotated[Floats, "pair"]]:
+        """The next state, and the suspicion."""
 
 
-def step_scores(
-    log_probs: Annotated[Floats, "... action"], actions: Annotated[Ints, "... candidate"]
-) -> Annotated[Floats, "... candidate"]:
+def step_scores(log_probs: Annotated[Floats, "pair action"]) -> Annotated[Floats, "pair action"]:
     """The paper's z: 0 for the likeliest action, and negative for any other."""
-    return np.take_along_axis(log_probs, actions, axis=-1) - log_probs.max(axis=-1, keepdims=True)
+    # NumPy takes a maximum much faster along a leading axis than along a short last one.
+    return log_probs - np.ascontiguousarray(log_probs.T).max(axis=0)[:, None]
+
+
+def step_scores_of(
+    log_probs: Annotated[Floats, "pair action"], actions: Annotated[Ints, "pair"]
+) -> Annotated[Floats, "pair"]:
+    return step_scores(log_probs)[np.arange(len(actions)), actions]
 
 
 @dataclass(frozen=True)
@@ -47,24 +58,30 @@ class Normality:
         """A count, then either the last `window` step scores or the sum of all."""
         return 1 + (self.window or 1)
 
+    def preview(
+        self, state: Annotated[Floats, "pair state"], log_probs: Annotated[Floats, "pair action"]
+    ) -> Annotated[Floats, "pair action"]:
+        after, so_far = self.add(state, np.zeros(len(state), np.float32))
+        return so_far[:, None] - step_scores(log_probs) / after[:, :1].clip(max=self.window)
+
     def advance(
         self,
         state: Annotated[Floats, "pair state"],
         log_probs: Annotated[Floats, "pair action"],
-        actions: Annotated[Ints, "pair candidate"],
-    ) -> tuple[Annotated[Floats, "pair candidate state"], Annotated[Floats, "pair candidate"]]:
-        return self.add(state, step_scores(log_probs, actions))
+        actions: Annotated[Ints, "pair"],
+    ) -> tuple[Annotated[Floats, "pair state"], Annotated[Floats, "pair"]]:
+        return self.add(state, step_scores_of(log_probs, actions))
 
     def add(
-        self, state: Annotated[Floats, "pair state"], scores: Annotated[Floats, "pair candidate"]
-    ) -> tuple[Annotated[Floats, "pair candidate state"], Annotated[Floats, "pair candidate"]]:
-        after = np.repeat(state[:, None], scores.shape[1], axis=1)
-        after[..., 0] += 1
+        self, state: Annotated[Floats, "pair state"], scores: Annotated[Floats, "pair"]
+    ) -> tuple[Annotated[Floats, "pair state"], Annotated[Floats, "pair"]]:
+        after = state.copy()
+        after[:, 0] += 1
         if self.window is None:
-            after[..., 1] += scores
+            after[:, 1] += scores
         else:
-            after[np.arange(len(state)), :, 1 + state[:, 0].astype(np.int64) % self.window] = scores
-        return after, -after[..., 1:].sum(axis=-1) / after[..., 0].clip(max=self.window)
+            after[np.arange(len(state)), 1 + state[:, 0].astype(np.int64) % self.window] = scores
+        return after, -after[:, 1:].sum(axis=1) / after[:, 0].clip(max=self.window)
 
 
 def score_name(name: str) -> str:
@@ -78,6 +95,4 @@ def make_score(name: str, window: int | None) -> Score:
         return Normality(window)
     if window is not None:
         raise InputError("--window belongs to the paper's score: add --score normality.")
-    from turncoat.monitor.evidence import Evidence
-
     return Evidence()

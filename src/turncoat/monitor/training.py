@@ -19,6 +19,7 @@ from turncoat.nets.packing import pack
 from turncoat.store.files import Record
 
 HIDDEN = 64
+HIDDEN_MATRICES = ("fc1.weight", "rnn.weight_ih", "rnn.weight_hh")
 LEARNING_RATE = 0.02
 STEPS_PER_UPDATE = 768
 MIN_EPISODES_PER_UPDATE = 4
@@ -102,7 +103,9 @@ class _Trainer:
         """Keep the weights with the best held-out loss. Returns the updates taken."""
         if not self.studied.size:
             return 0
-        optimiser = self._optimiser()
+        others = dict(self.net.named_parameters())
+        matrices = [others.pop(name) for name in HIDDEN_MATRICES]
+        optimiser = Muon(matrices, others.values(), LEARNING_RATE)
         epoch = math.ceil(len(self.studied) / self.batch_size)
         between_checks = min(max(epoch, 10), MAX_UPDATES_BETWEEN_CHECKS)
         best_loss, best_weights = math.inf, optimiser.vector.clone()
@@ -123,11 +126,6 @@ class _Trainer:
                 rate /= 2
         optimiser.vector.copy_(best_weights)
         return done
-
-    def _optimiser(self):
-        parameters = dict(self.net.named_parameters())
-        matrices = [parameters.pop(name) for name in MATRICES]
-        return Muon(matrices, parameters.values(), LEARNING_RATE)
 
     @torch.no_grad()
     def finish(self, observer: int, updates: int) -> Fit:
@@ -173,9 +171,6 @@ class _Trainer:
 
     def _tensor(self, array: Floats | Ints) -> Tensor:
         return torch.from_numpy(array).to(self.device)
-
-
-MATRICES = ("fc1.weight", "rnn.weight_ih", "rnn.weight_hh")
 
 
 def _log_loss(

@@ -13,7 +13,14 @@ from turncoat.core.team import Sight
 from turncoat.monitor.calibration import conformal_threshold
 from turncoat.monitor.pooling import leave_one_out, unanimous
 from turncoat.monitor.predictors import UNSEEN, Predictors
-from turncoat.monitor.scores import DEFAULT_SCORE, Normality, Score, make_score, step_scores
+from turncoat.monitor.scores import (
+    DEFAULT_SCORE,
+    Normality,
+    Score,
+    make_score,
+    step_scores,
+    step_scores_of,
+)
 
 
 class WatchMemory(NamedTuple):
@@ -98,11 +105,10 @@ class Watch:
         self, forecast: Forecast, executed: Annotated[Ints, "row agent"], memory: Memory
     ) -> tuple[Reading, Memory]:
         pairs = rows, _, subjects = np.nonzero(forecast.scored)
-        log_probs, actions = forecast.log_probs[pairs], executed[rows, subjects][:, None]
-        advanced, suspected = self.test.advance(memory.state[pairs], log_probs, actions)
+        log_probs, actions = forecast.log_probs[pairs], executed[rows, subjects]
         state, (scores, suspicion) = memory.state.copy(), _unscored(forecast.scored.shape)
-        state[pairs], suspicion[pairs] = advanced[:, 0], suspected[:, 0]
-        scores[pairs] = step_scores(log_probs, actions)[:, 0]
+        state[pairs], suspicion[pairs] = self.test.advance(state[pairs], log_probs, actions)
+        scores[pairs] = step_scores_of(log_probs, actions)
         suspicion = self._agreed(suspicion, np.arange(executed.shape[1]))
         return Reading(scores, suspicion), memory._replace(state=state)
 
@@ -113,10 +119,9 @@ class Watch:
         rows, observers, places = np.nonzero(scored)
         pairs = rows, observers, victims[places]
         log_probs = forecast.log_probs[pairs]
-        actions = np.broadcast_to(np.arange(log_probs.shape[1]), log_probs.shape)
         scores, suspicion = _unscored((*scored.shape, log_probs.shape[1]))
-        scores[scored] = step_scores(log_probs, actions)
-        _, suspicion[scored] = self.test.advance(memory.state[pairs], log_probs, actions)
+        scores[scored] = step_scores(log_probs)
+        suspicion[scored] = self.test.preview(memory.state[pairs], log_probs)
         return Preview(scores, self._agreed(suspicion, victims).max(axis=1))
 
     def _agreed(
