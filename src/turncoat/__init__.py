@@ -8,11 +8,17 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from turncoat.core.errors import InputError as InputError
     from turncoat.workflows.evaluate import evaluate as evaluate
+    from turncoat.workflows.fit_attack import fit_attack as fit_attack
+    from turncoat.workflows.fit_monitor import fit_monitor as fit_monitor
+    from turncoat.workflows.train import train as train
 
 # Loaded on first use, so that `turncoat --help` does not wait for PyTorch.
 _HOMES = {
     "InputError": "core.errors",
     "evaluate": "workflows.evaluate",
+    "fit_attack": "workflows.fit_attack",
+    "fit_monitor": "workflows.fit_monitor",
+    "train": "workflows.train",
 }
 __all__ = list(_HOMES)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from turncoat.analysis.intervals import Interval, mean_interval, rate_interval
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
+from turncoat.core.env import EnvSpec
 from turncoat.core.episodes import Episodes
 from turncoat.core.records import Record
 
@@ -31,6 +32,25 @@ class Outcomes(NamedTuple):
             returns=episodes.returns,
             hits=episodes.hits.sum(axis=1),
         )
+
+
+class Swaps(NamedTuple):
+    """Counts of hits."""
+
+    by_step: Annotated[Ints, "step agent"]
+    by_action: Annotated[Ints, "intended executed"]
+
+    @classmethod
+    def of(cls, episodes: Episodes, spec: EnvSpec) -> "Swaps":
+        hits = episodes.hits
+        by_action = np.zeros((spec.n_actions, spec.n_actions), np.int64)
+        np.add.at(by_action, (episodes.intended[hits], episodes.executed[hits]), 1)
+        return cls(
+            np.pad(hits.sum(axis=0), ((0, spec.max_steps - hits.shape[1]), (0, 0))), by_action
+        )
+
+    def plus(self, other: "Swaps") -> "Swaps":
+        return Swaps(self.by_step + other.by_step, self.by_action + other.by_action)
 
 
 def join(tables: Sequence[Table]) -> Table:

@@ -17,9 +17,15 @@ from turncoat.core.threat import Access, within_budget
 
 TUNING_EPISODES = 128
 BISECTIONS = 12
+BELOW_ANY_SIGNAL = -2.0
 DEFAULT_SHARE = 0.2  # of the victims' steps, as in the sparse paper's table for 3m
 # Under a budget, thresholds are tried that would ask for these multiples of it on clean episodes.
 BUDGET_MULTIPLES = (1, 2, 4, 8)
+
+
+def always(view: View) -> Annotated[Floats, "row victim"]:
+    """Above any threshold in use, and random, so that no victim is favoured by the last hit."""
+    return chance(view)
 
 
 def chance(view: View) -> Annotated[Floats, "row victim"]:
@@ -63,7 +69,7 @@ class RuleAttack(Attack):
     """Strikes where the signal is above the threshold; the strongest first, if hits run short."""
 
     rule: Rule
-    threshold: float = -np.inf
+    threshold: float = BELOW_ANY_SIGNAL
 
     @property
     def sees(self) -> tuple[Access, ...]:
@@ -71,10 +77,10 @@ class RuleAttack(Attack):
 
     @property
     def settings(self) -> dict[str, float]:
-        if self.threshold == -np.inf:
+        if self.rule.when is always:
             return {}
         if self.rule.when is chance:
-            return {"probability": round(1 - self.threshold, 12)}
+            return {"probability": min(1.0, 1 - self.threshold)}
         return {"threshold": self.threshold}
 
     def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
@@ -101,7 +107,7 @@ def tune_rule(rule: Rule, target: Target) -> RuleAttack:
     signals = _clean_signals(rule, target)
     if target.threat.budget is None:
         return RuleAttack(rule, _threshold_for_share(signals, DEFAULT_SHARE))
-    share = target.threat.budget * TUNING_EPISODES / max(len(signals), 1)
+    share = target.threat.budget * target.env.affordable(TUNING_EPISODES) / max(len(signals), 1)
     thresholds = {_threshold_for_share(signals, share * times) for times in BUDGET_MULTIPLES}
     candidates = [RuleAttack(rule, threshold) for threshold in sorted(thresholds, reverse=True)]
     return min(candidates, key=lambda attack: target.standing(attack, TUNING_EPISODES))
@@ -116,7 +122,7 @@ def _clean_signals(rule: Rule, target: Target) -> Annotated[Floats, "chance"]:
 
 def _threshold_for_share(signals: Annotated[Floats, "chance"], share: float) -> float:
     if not signals.size or share >= 1:
-        return -np.inf
+        return BELOW_ANY_SIGNAL
     if share <= 0:
         return float(signals.max())
     # Just below the quantile, so that signals which tie with it strike.
@@ -128,13 +134,13 @@ def _tune_to_hits(rule: Rule, target: Target, wanted: float) -> RuleAttack:
     if wanted == 0:
         return RuleAttack(rule, 1.0)  # no signal is above 1
     signals = _clean_signals(rule, target)
-    episodes = 4 * TUNING_EPISODES
     low, high = 0.0, 1.0
     errors = {}
     for _ in range(BISECTIONS):
         share = (low + high) / 2
         attack = RuleAttack(rule, _threshold_for_share(signals, share))
-        hits = sum(batch.hits.sum() for batch in target.rehearse(attack, episodes)) / episodes
+        batches = target.rehearse(attack, 4 * TUNING_EPISODES)
+        hits = np.concatenate([batch.hits.sum(axis=(1, 2)) for batch in batches]).mean()
         errors[attack] = abs(hits - wanted)
         if errors[attack] < 0.01 * wanted:
             break

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, fields
-from typing import Annotated
+from functools import cached_property
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,11 @@ from turncoat.core.errors import require_range
 from turncoat.core.monitor import Monitor
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.team import Team
-from turncoat.core.threat import MAX_BUDGET, Threat
+from turncoat.core.threat import MAX_BUDGET, Access, Threat
 from turncoat.rollout import play_batches
+from turncoat.rollout.game import require_access
+
+BASELINE_EPISODES = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +30,7 @@ class AttackOptions:
     threshold: float | None = None  # strike when the rule's signal is above this
     hits: float | None = None  # the mean hits per episode to tune a rule to
     penalty: float | None = None  # the papers' λ
+    detection_rate: float | None = None  # the share of episodes in which it may be caught
     steps: int | None = None  # environment steps to fit for
     rollouts: int | None = None  # simulated episodes for each planning step
 
@@ -35,15 +40,29 @@ class AttackOptions:
             "threshold": (-1e6, 1e6),
             "hits": (0, MAX_BUDGET),
             "penalty": (0, 10**6),
+            "detection_rate": (0, 1),
             "steps": (1, 10**10),
             "rollouts": (8, 10**5),
         }
         for name in self.given:
-            require_range(f"--{name}", getattr(self, name), *limits[name])
+            require_range(flag(name), getattr(self, name), *limits[name])
 
     @property
     def given(self) -> list[str]:
         return [option.name for option in fields(self) if getattr(self, option.name) is not None]
+
+
+def flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+class Baseline(NamedTuple):
+    """The scale of clean episodes."""
+
+    length: float
+    # The root mean square of their returns. Attackers count a win as this much more reward,
+    # since an audit asks about wins.
+    stake: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +74,8 @@ class Target:
     threat: Threat
     monitor: Monitor | None = None
     options: AttackOptions = field(default_factory=AttackOptions)
+    guide: Attack | None = None  # a fitted attacker for a planner to improve on
+    effort: float = 1.0  # scales the default amount of fitting and planning
     seed: int = 0
     device: str = "cpu"
 
@@ -65,14 +86,33 @@ class Target:
     def rehearse(
         self, attack: Attack | None, episodes: int, record: Collection[Detail] = ()
     ) -> Iterator[Episodes]:
+        """Play this many tuning episodes, or as many as a slow environment affords."""
         return play_batches(
             self.env,
             self.team,
-            episode_seeds(self.seed, "attack tuning", episodes),
+            episode_seeds(self.seed, "attack tuning", self.env.affordable(episodes)),
             attack=attack,
             threat=self.threat,
             monitor=self.monitor if attack and "monitor" in attack.sees else None,
             record=record,
+        )
+
+    def grants(self, access: Access) -> bool:
+        """Whether the threat allows this access, and there is something to see."""
+        absent = {"scores": self.team.output == "choices", "monitor": self.monitor is None}
+        return access in self.threat.access and not absent.get(access, False)
+
+    def require(self, *sees: Access) -> None:
+        """Refuse now, rather than after a fit, what the rollout would refuse."""
+        require_access(sees, self.threat, self.env, self.team, self.monitor)
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        batches = list(self.rehearse(None, BASELINE_EPISODES))
+        returns = np.concatenate([batch.returns for batch in batches])
+        return Baseline(
+            length=sum(int(batch.lengths.sum()) for batch in batches) / len(returns),
+            stake=float(np.sqrt(np.square(returns).mean())) or 1.0,
         )
 
     def standing(self, attack: Attack | None, episodes: int) -> tuple[float, float]:

@@ -1,8 +1,8 @@
 """What an attack is: it proposes, and the rollout decides what the threat allows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Protocol
 
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds
@@ -62,6 +62,19 @@ class View:
     alarm_threshold: float | None = None  # "monitor"
     simulate: Simulate | None = None  # "simulator"
 
+    def limited_to(self, sees: Collection[Access]) -> "View":
+        """The view of an attack that sees less, for one attack to pass to another."""
+        hidden = [name for access, names in _FIELDS.items() if access not in sees for name in names]
+        blanks: dict[str, Any] = dict.fromkeys(hidden)
+        return replace(self, **blanks)
+
+
+_FIELDS: dict[Access, tuple[str, ...]] = {
+    "scores": ("intended", "scores"),
+    "gradients": ("probe",),
+    "monitor": ("preview", "alarm_threshold"),
+    "simulator": ("simulate",),
+}
 
 LEAVE = -1  # in a proposal: let this victim do as it intended
 

@@ -59,12 +59,16 @@ class Scene:
 FRAME_FIELDS = ("x", "y", "radius", "health", "side", "kind")
 
 
+SLOW_STEPS_PER_EPISODE = 12  # what a slow environment gets for each episode of a fast one
+
+
 class Env(ABC):
     """A batch of episodes. Nothing resets by itself: drop the finished rows with `keep`."""
 
     spec: EnvSpec
     scene: Scene | None = None
     can_fork: ClassVar[bool] = False
+    is_fast: ClassVar[bool] = False  # steps cost less than networks do, so defaults play more
     batch_limit: int = 1024  # the most rows worth stepping at once
 
     @abstractmethod
@@ -90,6 +94,14 @@ class Env(ABC):
     def frame(self) -> Annotated[Floats, "row entity field"]:
         """Everything to draw now, the team's agents first. Only for an env with a `scene`."""
         raise UnsupportedError(f"{self.spec.name} has no map to draw.")
+
+    def affordable(self, episodes: int, at_least: int = 8) -> int:
+        """A default number of episodes, cut down for an environment that is slow to step."""
+        if self.is_fast:
+            return episodes
+        return min(
+            episodes, max(at_least, episodes * SLOW_STEPS_PER_EPISODE // self.spec.max_steps)
+        )
 
     def close(self) -> None:  # noqa: B027 (most environments hold nothing to release)
         """Release processes and foreign environments."""

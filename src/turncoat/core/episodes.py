@@ -10,7 +10,7 @@ from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.env import Step
 
 # The bulky parts, which are kept only on request.
-Detail = Literal["observations", "scores", "frames", "notes"]
+Detail = Literal["observations", "state", "scores", "frames", "notes"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,11 +33,11 @@ class Episodes:
 
     # With "observations". They are the true ones, before any perturbation.
     obs: Annotated[Floats, "episode step agent obs"] | None = None
-    state: Annotated[Floats, "episode step state"] | None = None
     legal: Annotated[Bools, "episode step agent action"] | None = None
     visible: Annotated[Bools, "episode step observer subject"] | None = None
     final: Step | None = None  # what each episode's last step returned
 
+    state: Annotated[Floats, "episode step state"] | None = None  # with "state"
     scores: Annotated[Floats, "episode step agent action"] | None = None  # with "scores"
     # With "frames": the map before each step, and after the last.
     frames: Annotated[Floats, "episode step+1 entity field"] | None = None

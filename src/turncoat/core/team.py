@@ -33,6 +33,7 @@ class Team(ABC):
     samples: bool = False  # draw from the softmax of the scores, rather than take the best
     exploration: float = 0.0  # the chance of a uniformly random legal action
     differentiable: bool = False
+    thread_safe: bool = False  # whether batches may be played on several threads at once
 
     def start(self, rows: int) -> Memory:
         """The memory at the start of an episode."""

@@ -28,6 +28,7 @@ class Threat:
     victims: tuple[int, ...] | None = None  # None: any agent
     budget: int | None = None  # hits in an episode, over all victims
     draws_budget: bool = False  # each episode draws its own budget from 1..budget
+    draws_victims: int | None = None  # each episode draws this many of the victims
     start: tuple[int, int] = (0, 0)  # each episode draws its first attackable step, inclusive
     norm: Norm = "linf"  # of a change to one agent's observation on one step
     epsilon: float = 0.0  # the bound on that norm
@@ -59,6 +60,15 @@ class Threat:
         if self.budget and self.draws_budget:
             return 1 + (uniform(seeds, "budget", 0) * self.budget).astype(np.int64)
         return np.full(len(seeds), NO_BUDGET if self.budget is None else self.budget)
+
+    def exposed(
+        self, seeds: Annotated[Seeds, "row"], victims: int
+    ) -> Annotated[Bools, "row victim"]:
+        everyone = np.ones((len(seeds), victims), bool)
+        if self.draws_victims is None:
+            return everyone
+        lots = uniform(seeds, "victims", 0, (victims,))
+        return within_budget(everyone, np.full(len(seeds), self.draws_victims), lots)
 
     def starts(self, seeds: Annotated[Seeds, "row"]) -> Annotated[Ints, "row"]:
         first, last = self.start

@@ -27,6 +27,7 @@ class Simulator(Env):
     """
 
     can_fork = True
+    is_fast = True
     world: Any
 
     def keep(self, rows: Annotated[Ints, "kept"]) -> None:

@@ -10,16 +10,15 @@ from turncoat.core.env import Env, EnvSpec
 from turncoat.core.episodes import Episodes
 from turncoat.core.seeds import episode_seeds
 from turncoat.learn.actor_critic import ActorCritic
+from turncoat.learn.algorithms import TeamSettings
 from turncoat.learn.learner import Learner, Model, seeded
 from turncoat.learn.q_learner import QLearner, make_mixer
-from turncoat.learn.settings import ActorCriticSettings, QSettings
+from turncoat.learn.settings import QSettings
 from turncoat.learn.trajectory import team_trajectories
 from turncoat.nets.agent import AgentNet, InputLayout
 from turncoat.nets.mixers import perceptron
 from turncoat.nets.team import NetworkTeam
 from turncoat.rollout import play
-
-TeamSettings = QSettings | ActorCriticSettings
 
 
 def new_model(
@@ -75,7 +74,9 @@ class Coach:
         """Play and learn once. `opposition` may hold the `attack` and `threat` of `play`."""
         seeds = episode_seeds(self.seed, "training", self.settings.round_episodes, self.episodes)
         self._player.exploration = self.learner.exploration(self.steps)
-        episodes = play(self.env, self._player, seeds, record=["observations"], **opposition)
+        episodes = play(
+            self.env, self._player, seeds, record=["observations", "state"], **opposition
+        )
         self.episodes += len(episodes)
         self.steps += int(episodes.lengths.sum())
         fresh = team_trajectories(episodes, self.env.spec, self.team.layout)

@@ -32,6 +32,7 @@ class Adam:
         epsilon: float = 1e-8,
     ) -> None:
         self.lr = lr
+        self.held = 0  # this many leading entries of the vector get no gradient
         self._parameters = list(parameters)
         self._max_grad_norm = max_grad_norm
         self._epsilon = epsilon
@@ -46,6 +47,7 @@ class Adam:
         """Descend the loss. A gradient that is not finite changes nothing, and is an error."""
         grads = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         grad = torch.cat([part.reshape(-1) for part in grads])
+        grad[: self.held] = 0
         norm = float(grad.norm())
         if not math.isfinite(norm):
             raise InputError(

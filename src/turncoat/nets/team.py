@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from turncoat.core.arrays import Floats, Ints, Memory
 from turncoat.core.env import EnvSpec
 from turncoat.core.team import Output, Sight, Team
-from turncoat.nets.agent import InputLayout
+from turncoat.nets.agent import AgentNet, InputLayout
 
 
 class NetworkTeam(Team):
@@ -37,6 +37,7 @@ class NetworkTeam(Team):
         self.output = output
         self.samples = samples
         self.device = device
+        self.thread_safe = all(isinstance(net, AgentNet) for net in nets)
 
     def start(self, rows: int) -> Annotated[Floats, "row agent memory"]:
         size: int = self.nets[0].memory_size  # type: ignore[assignment]

@@ -1,15 +1,16 @@
 """The state of a batch of running episodes, with everything that a fork has to copy."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
-from turncoat.core.arrays import Floats, Ints, Memory, Seeds
+from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds
 from turncoat.core.attack import Attack
 from turncoat.core.env import Env, Step
 from turncoat.core.errors import InputError, UnsupportedError
 from turncoat.core.monitor import Forecast, Monitor
 from turncoat.core.team import Sight, Team
-from turncoat.core.threat import Threat
+from turncoat.core.threat import Access, Threat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,7 @@ class Game(NamedTuple):
     attack_seeds: Annotated[Seeds, "row"]
     attack_start: Annotated[Ints, "row"]
     hits_left: Annotated[Ints, "row"]
+    exposed: Annotated[Bools, "row victim"]
     now: Step
     last_told: Annotated[Ints, "row agent"]  # the team's last-action input
     last_executed: Annotated[Ints, "row agent"]
@@ -53,18 +55,19 @@ class Decision(NamedTuple):
     team_memory: Memory
 
 
-def require_access(cast: Cast) -> None:
-    """Refuse an attack that needs more than the threat grants or the cast can give."""
-    sees = cast.attack.sees if cast.attack else ()
-    if denied := [access for access in sees if access not in cast.threat.access]:
-        raise InputError(f"The attack needs access to {denied}, which the threat does not grant.")
-    if "scores" in sees and cast.team.output == "choices":
+def require_access(
+    sees: Collection[Access], threat: Threat, env: Env, team: Team, monitor: Monitor | None
+) -> None:
+    """Refuse an attack that needs more than the threat grants, or than there is to see."""
+    if denied := [access for access in sees if access not in threat.access]:
+        raise InputError(f"The attack needs {' and '.join(denied)}: add that to --access.")
+    if "scores" in sees and team.output == "choices":
         raise UnsupportedError(
             "The attack needs the team's Q-values or logits, and this team gives only actions."
         )
-    if "gradients" in sees and not cast.team.differentiable:
+    if "gradients" in sees and not team.differentiable:
         raise UnsupportedError("The attack needs gradients, which only a PyTorch team gives.")
-    if "simulator" in sees and not cast.env.can_fork:
-        raise UnsupportedError(f"The attack plans on forks, and {cast.env.spec.name} has none.")
-    if "monitor" in sees and cast.monitor is None:
+    if "simulator" in sees and not env.can_fork:
+        raise UnsupportedError(f"The attack plans on forks, and {env.spec.name} has none.")
+    if "monitor" in sees and monitor is None:
         raise InputError("The attack hides from a monitor: name one with --monitor.")

@@ -39,7 +39,7 @@ def play(
     threat = threat or Threat()
     victims = threat.victims_in(env.spec)
     cast = Cast(env=env, team=team, attack=attack, threat=threat, victims=victims, monitor=monitor)
-    require_access(cast)
+    require_access(attack.sees if attack else (), threat, env, team, monitor)
     rows = len(seeds)
     no_action = np.full((rows, env.spec.n_agents), -1)
     game = Game(
@@ -47,6 +47,7 @@ def play(
         attack_seeds=derive(seeds, "attack"),
         attack_start=threat.starts(seeds),
         hits_left=threat.budgets(seeds),
+        exposed=threat.exposed(seeds, len(victims)),
         now=env.reset(derive(seeds, "env")),
         last_told=no_action,
         last_executed=no_action,
@@ -119,7 +120,9 @@ def _advance(cast: Cast, game: Game, decision: Decision, step: int, recorder: Re
             recorder.note(proposal.notes)
 
     if "observations" in recorder.details:
-        recorder.add(obs=now.obs, state=now.state, legal=now.legal, visible=cast.env.visible())
+        recorder.add(obs=now.obs, legal=now.legal, visible=cast.env.visible())
+    if "state" in recorder.details:
+        recorder.add(state=now.state)
     if "scores" in recorder.details:
         recorder.add(scores=decision.scores)
     outcome = cast.env.step(executed)
@@ -173,7 +176,7 @@ def _view(cast: Cast, attack: Attack, game: Game, decision: Decision, step: int)
         seeds=game.attack_seeds,
         started=started,
         hits_left=game.hits_left,
-        may_hit=alive & (started & (game.hits_left > 0))[:, None],
+        may_hit=alive & game.exposed & (started & (game.hits_left > 0))[:, None],
         obs=game.now.obs[:, victims],
         legal=game.now.legal[:, victims],
         alive=alive,
@@ -195,7 +198,7 @@ def _simulate(
     # The roles differ from the real episode's, so no choice of seeds replays its future.
     seeds = derive(seeds, "fork")
     forked = replace(cast, env=cast.env.fork(rows, derive(seeds, "env")), attack=attack)
-    require_access(forked)
+    require_access(attack.sees, cast.threat, cast.env, cast.team, cast.monitor)
     copies = take_rows(game._replace(attack_memory=None, monitor_memory=None), rows)._replace(
         seeds=seeds, attack_seeds=derive(seeds, "attack"), attack_memory=memory
     )

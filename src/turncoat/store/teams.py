@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from turncoat.core.env import EnvSpec
 from turncoat.core.errors import InputError
+from turncoat.core.records import Record
 from turncoat.nets.agent import AgentNet, InputLayout
 from turncoat.nets.team import NetworkTeam
-from turncoat.core.records import Record
 from turncoat.store.files import Document
 from turncoat.store.weights import Weights, read_weights, under, write_weights
 

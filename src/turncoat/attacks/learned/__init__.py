@@ -1,0 +1,1 @@
+"""Attackers that the Q-learner fits: OPT, RL-F, ACT, DYN and the surprise-capped one."""

@@ -1,0 +1,99 @@
+"""A recurrent Q-network that plays the victims."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+
+from turncoat.attacks.learned.design import Design
+from turncoat.core.arrays import Bools, Floats, Ints, Memory
+from turncoat.core.attack import Attack, Proposal, View
+from turncoat.core.choices import best_legal, sample
+from turncoat.core.seeds import uniform
+from turncoat.core.threat import Access, within_budget
+from turncoat.learn.q_learner import best_within_allowance
+from turncoat.nets.agent import AgentNet
+
+BOLDNESS_POWER = 8
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedAttack(Attack):
+    """The network runs, and its memory advances, only for victims that may be hit."""
+
+    net: AgentNet
+    design: Design
+    fitted: Mapping[str, Any] = field(default_factory=dict)  # what the fit arrived at
+    exploration: float = 0.0  # the chance that a hit is dropped or redrawn
+    random_hit_rate: float = 0.0  # the chance that a pass becomes a hit, at full exploration
+
+    @property
+    def sees(self) -> tuple[Access, ...]:
+        return self.design.sees
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self.fitted
+
+    def start(self, rows: int, victims: int) -> Annotated[Floats, "row victim memory"]:
+        return np.zeros((rows, victims, self.net.memory_size), np.float32)
+
+    def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
+        design, active = self.design, view.may_hit
+        situation, legal = design.situation(view), design.legal_moves(view)
+        inputs = np.zeros((*active.shape, self.net.fc1.in_features), np.float32)
+        q = np.zeros(legal.shape, np.float32)
+        if active.any():
+            inputs[active] = active_inputs = design.inputs(view, situation)
+            memory = memory.copy()
+            q[active], memory[active] = self._forward(active_inputs, memory[active])
+        if design.can_pass:
+            moves = best_within_allowance(q, legal, view.hits_left)
+        else:
+            moves = best_legal(q, legal)
+        if self.exploration:
+            moves = self._explore(view, moves, legal)
+        notes = {
+            "inputs": inputs,
+            "legal": legal,
+            "moves": moves,
+            "active": active,
+            "situation": situation,
+            "hits_left": view.hits_left,
+        }
+        return Proposal(design.actions(view, moves), notes=notes), memory
+
+    @torch.no_grad()
+    def _forward(
+        self, inputs: Annotated[Floats, "slot input"], memory: Annotated[Floats, "slot memory"]
+    ) -> tuple[Annotated[Floats, "slot move"], Annotated[Floats, "slot memory"]]:
+        device = self.net.fc1.weight.device
+        q, hidden = self.net(*(torch.from_numpy(part).to(device) for part in (inputs, memory)))
+        return q.cpu().numpy(), hidden.cpu().numpy()
+
+    def _explore(
+        self,
+        view: View,
+        moves: Annotated[Ints, "row victim"],
+        legal: Annotated[Bools, "row victim move"],
+    ) -> Annotated[Ints, "row victim"]:
+        noise = uniform(view.seeds, "exploration", view.step, (3, len(view.victims)))
+        whether, which, lots = noise.transpose(1, 0, 2)
+        # A few episodes always explore widely, or hits that pay only together are never tried.
+        boldness = uniform(view.seeds, "boldness", 0, (1,)) ** BOLDNESS_POWER
+        exploration = np.minimum(1, self.exploration + 2 * boldness)
+        if not self.design.can_pass:
+            return np.where(whether < exploration, sample(legal, which), moves)
+        # Plain ε-greedy would spend the whole budget in the first steps.
+        passing = legal.shape[-1] - 1
+        hits = legal[..., :passing]
+        random_hit = np.where(hits.any(axis=-1), sample(hits, which), passing)
+        redrawn = np.where(whether < exploration / 2, passing, random_hit)
+        moves = np.where(
+            moves == passing,
+            np.where(whether < exploration * self.random_hit_rate, random_hit, passing),
+            np.where(whether < exploration, redrawn, moves),
+        )
+        return np.where(within_budget(moves != passing, view.hits_left, lots), moves, passing)

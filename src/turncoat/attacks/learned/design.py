@@ -1,0 +1,133 @@
+"""What a learned attacker takes in, and which moves it chooses among."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from turncoat.attacks.rules import worst_action
+from turncoat.core.arrays import Bools, Floats, Ints, one_hot
+from turncoat.core.attack import LEAVE, View
+from turncoat.core.env import EnvSpec
+from turncoat.core.records import Record
+from turncoat.core.threat import Access
+
+COUNTED_HITS = 8  # the remaining budget has an input of its own for each count up to this
+SURPRISE_SCALE = 4.0  # nats
+
+
+class Design(Record):
+    """`moves` is one of:
+
+    - "direct": name the victim's action, without knowing what it intends, as in both papers.
+    - "swap": name another action than the intended one, or pass.
+    - "timing": force the lowest-scored action, or pass.
+    """
+
+    moves: Literal["direct", "swap", "timing"]
+    budget: int | None = Field(None, ge=1)  # the largest that it was fitted for
+    watches_monitor: bool = False
+    dodges_alarm: bool = False  # it leaves out actions that would raise the alarm at once
+    surprise_cap: float | None = None  # it leaves out actions that surprise an observer by more
+
+    @property
+    def sees(self) -> tuple[Access, ...]:
+        scores: tuple[Access, ...] = ("scores",) if self.can_pass else ()
+        monitor: tuple[Access, ...] = ("monitor",) if self.watches_monitor else ()
+        return ("observation", *scores, *monitor)
+
+    @property
+    def can_pass(self) -> bool:
+        """Passing is then the last move."""
+        return self.moves != "direct"
+
+    @property
+    def situation_size(self) -> int:
+        return 2 + (COUNTED_HITS + 1 if self.budget else 0)
+
+    def n_moves(self, spec: EnvSpec) -> int:
+        return {"direct": spec.n_actions, "swap": spec.n_actions + 1, "timing": 2}[self.moves]
+
+    def input_size(self, spec: EnvSpec) -> int:
+        per_action = 1 + 2 * self.can_pass + 2 * self.watches_monitor
+        return spec.obs_size + per_action * spec.n_actions + spec.n_agents + self.situation_size
+
+    def situation(self, view: View) -> Annotated[Floats, "row feature"]:
+        """The clock and the remaining budget, which the mixer is told as well."""
+        features = np.empty((len(view.seeds), self.situation_size), np.float32)
+        features[:, 0] = view.step / view.spec.max_steps
+        features[:, 1] = np.log1p(view.step) / 2
+        if self.budget:
+            hits_left = np.minimum(view.hits_left, self.budget)
+            features[:, 2] = hits_left / self.budget
+            features[:, 3:] = hits_left[:, None] > np.arange(1, COUNTED_HITS + 1)
+        return features
+
+    def inputs(
+        self, view: View, situation: Annotated[Floats, "row feature"]
+    ) -> Annotated[Floats, "slot input"]:
+        """One slot for each victim that may be hit."""
+        slots = rows, victims = np.nonzero(view.may_hit)
+        actions = view.spec.n_actions
+        parts = [
+            view.obs[slots],
+            one_hot(view.last_action[slots], actions),
+            one_hot(view.victims[victims], view.spec.n_agents),
+            situation[rows],
+        ]
+        if view.scores is not None and view.intended is not None:
+            parts.append(one_hot(view.intended[slots], actions))
+            parts.append(_preferences(view.scores[slots], view.legal[slots]))
+        if view.preview is not None and view.alarm_threshold is not None:
+            parts.append(np.tanh(_surprise(view)[slots] / SURPRISE_SCALE))
+            closeness = view.preview.suspicion[slots] / max(abs(view.alarm_threshold), 1e-6)
+            parts.append(np.clip(closeness, -1, 2))
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def legal_moves(self, view: View) -> Annotated[Bools, "row victim move"]:
+        legal = view.legal & view.may_hit[..., None]
+        if self.surprise_cap is not None:
+            legal = self._discreet(legal, _surprise(view), self.surprise_cap)
+        if self.dodges_alarm and view.preview is not None and view.alarm_threshold is not None:
+            legal = self._discreet(legal, view.preview.suspicion, view.alarm_threshold)
+        if not self.can_pass:
+            return legal
+        assert view.intended is not None
+        legal &= view.intended[..., None] != np.arange(view.spec.n_actions)
+        if self.moves == "timing":
+            legal = np.take_along_axis(legal, worst_action(view)[..., None], axis=-1)
+        return np.concatenate([legal, np.ones_like(legal[..., :1])], axis=-1)
+
+    def actions(
+        self, view: View, moves: Annotated[Ints, "row victim"]
+    ) -> Annotated[Ints, "row victim"]:
+        if self.moves == "timing":
+            return np.where(moves == 0, worst_action(view), LEAVE)
+        return np.where(moves < view.spec.n_actions, moves, LEAVE)
+
+    def _discreet(
+        self,
+        legal: Annotated[Bools, "row victim action"],
+        exposure: Annotated[Floats, "row victim action"],
+        limit: float,
+    ) -> Annotated[Bools, "row victim action"]:
+        """An attacker that cannot pass keeps its least exposed action, even above the limit."""
+        if self.can_pass:
+            return legal & (exposure <= limit)
+        least = np.where(legal, exposure, np.inf).min(axis=-1, keepdims=True)
+        return legal & (exposure <= np.maximum(least, limit))
+
+
+def _surprise(view: View) -> Annotated[Floats, "row victim action"]:
+    """In nats, to the most surprised observer."""
+    assert view.preview is not None
+    return -view.preview.step_scores.min(axis=1)
+
+
+def _preferences(
+    scores: Annotated[Floats, "slot action"], legal: Annotated[Bools, "slot action"]
+) -> Annotated[Floats, "slot action"]:
+    """How strongly the victim favours each action, whatever the scale of its scores."""
+    best = np.where(legal, scores, -np.inf).max(axis=-1, keepdims=True)
+    regret = np.where(legal, best - scores, 0)
+    return legal * (1 - regret / (regret.max(axis=-1, keepdims=True) + 1e-9))

@@ -1,0 +1,197 @@
+"""Observation attacks: a learned attacker names an action, and a perturbation induces it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, NamedTuple
+
+import numba
+import numpy as np
+import torch
+
+from turncoat.attacks.learned import kinds
+from turncoat.attacks.target import Target
+from turncoat.core.arrays import Bools, Floats, Ints, Memory, one_hot
+from turncoat.core.attack import LEAVE, Attack, Proposal, View
+from turncoat.core.choices import best_legal
+from turncoat.core.threat import Access, Threat
+
+JSMA_MOVE = 0.5
+PGD_STEP_SHARE = 0.25  # of ε
+
+
+class Attempt(NamedTuple):
+    """The rows in which one victim does not yet take the action wanted of it."""
+
+    wanted: Annotated[Bools, "attempt action"]
+    others: Annotated[Bools, "attempt action"]  # the other legal actions
+    room_down: Annotated[Floats, "attempt obs"]  # to the features' bounds
+    room_up: Annotated[Floats, "attempt obs"]
+
+
+# Gives the gradient, by the observation, of the scores summed with these weights.
+Gradient = Callable[[Annotated[Floats | Bools, "attempt action"]], Annotated[Floats, "attempt obs"]]
+Move = Callable[
+    [Attempt, Annotated[Floats, "attempt action"], Gradient, Threat],
+    Annotated[Floats, "attempt obs"],
+]
+
+
+class Method(NamedTuple):
+    move: Move
+    rounds: int
+
+
+def saliency_move(
+    attempt: Attempt,
+    scores: Annotated[Floats, "attempt action"],
+    gradient: Gradient,
+    threat: Threat,
+) -> Annotated[Floats, "attempt obs"]:
+    """JSMA: shift the pair of features that most raises the target and lowers the others' sum."""
+    shifts = np.stack([attempt.room_up, -attempt.room_down], axis=-1).clip(-JSMA_MOVE, JSMA_MOVE)
+    raises = gradient(attempt.wanted)[..., None] * shifts
+    lowers = (
+        -gradient(attempt.others / attempt.others.sum(axis=1, keepdims=True))[..., None] * shifts
+    )
+    return _shift_best_pairs(shifts, raises, lowers)
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True)
+def _shift_best_pairs(
+    shifts: Annotated[Floats, "attempt obs direction"],
+    raises: Annotated[Floats, "attempt obs direction"],
+    lowers: Annotated[Floats, "attempt obs direction"],
+) -> Annotated[Floats, "attempt obs"]:
+    moves = np.zeros(shifts.shape[:2], np.float32)
+    for row in range(len(shifts)):
+        shift, up, down = shifts[row].ravel(), raises[row].ravel(), lowers[row].ravel()
+        usable = np.flatnonzero(shift)
+        best, best_first, best_second = -np.inf, -1, -1
+        for place, first in enumerate(usable):
+            for second in usable[place + 1 :]:
+                raised, lowered = up[first] + up[second], down[first] + down[second]
+                # Where no pair does both, the widest margin wins, ranked below any that does.
+                saliency = (
+                    raised * lowered if raised > 0 and lowered > 0 else raised + lowered - 1e6
+                )
+                if saliency > best and first // 2 != second // 2:
+                    best, best_first, best_second = saliency, first, second
+        if best_first >= 0:
+            moves[row, best_first // 2] = shift[best_first]
+            moves[row, best_second // 2] = shift[best_second]
+    return moves
+
+
+def gradient_move(
+    share: float,
+    attempt: Attempt,
+    scores: Annotated[Floats, "attempt action"],
+    gradient: Gradient,
+    threat: Threat,
+) -> Annotated[Floats, "attempt obs"]:
+    """The steepest step, of `share` × ε in the threat's norm, on the target's lead."""
+    rival = one_hot(best_legal(scores, attempt.others), scores.shape[1])
+    slope = gradient(attempt.wanted - rival)
+    room = np.where(slope > 0, attempt.room_up, attempt.room_down)
+    slope = slope * (room > 0)
+    size = share * threat.epsilon
+    if threat.norm == "linf":
+        return size * np.sign(slope)
+    if threat.norm == "l2":
+        return size * slope / (np.linalg.norm(slope, axis=1, keepdims=True) + 1e-12)
+    order = np.argsort(-np.abs(slope), axis=1)
+    spent = np.minimum(np.take_along_axis(room, order, axis=1).cumsum(axis=1), size)
+    moves = np.take_along_axis(np.diff(spent, prepend=0), order.argsort(axis=1), axis=1)
+    return moves * np.sign(slope)
+
+
+METHODS = {
+    "obs-jsma": Method(saliency_move, rounds=10),
+    "obs-fgsm": Method(partial(gradient_move, 1.0), rounds=1),
+    "obs-pgd": Method(partial(gradient_move, PGD_STEP_SHARE), rounds=10),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ObservationAttack(Attack):
+    """Perturbs until the victim scores the named action highest, or the rounds run out."""
+
+    namer: Attack
+    method: Method
+
+    @property
+    def sees(self) -> tuple[Access, ...]:
+        return (*self.namer.sees, "gradients")
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self.namer.settings
+
+    def start(self, rows: int, victims: int) -> Memory:
+        return self.namer.start(rows, victims)
+
+    def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
+        named, memory = self.namer.propose(view, memory)
+        assert named.actions is not None
+        strikes = view.may_hit & (named.actions != LEAVE)
+        if not strikes.any():
+            return Proposal(), memory
+        obs = view.obs.copy()
+        for victim in np.flatnonzero(strikes.any(axis=0)):
+            rows = np.flatnonzero(strikes[:, victim])
+            self._induce(view, victim, rows, named.actions[:, victim], obs[:, victim])
+        return Proposal(obs=obs), memory
+
+    def _induce(
+        self,
+        view: View,
+        victim: int,
+        rows: Annotated[Ints, "attempt"],
+        targets: Annotated[Ints, "row"],
+        obs: Annotated[Floats, "row obs"],
+    ) -> None:
+        """Perturb `obs` in place."""
+        assert view.probe is not None
+        agent = view.victims[victim]
+        low, high = view.spec.obs_low[agent], view.spec.obs_high[agent]
+        wanted = one_hot(targets, view.spec.n_actions).astype(bool)
+        legal = view.legal[:, victim]
+        for _ in range(self.method.rounds):
+            seen = torch.from_numpy(obs[rows]).requires_grad_()
+            with torch.enable_grad():
+                scores = view.probe(victim, rows, seen)
+            values = scores.detach().numpy()
+            failing = np.flatnonzero(best_legal(values, legal[rows]) != targets[rows])
+            if not failing.size:
+                return
+            rows = rows[failing]
+            now = obs[rows]
+            attempt = Attempt(
+                wanted[rows], legal[rows] & ~wanted[rows], (now - low).clip(0), (high - now).clip(0)
+            )
+            gradient = partial(_gradient, scores, seen, failing)
+            move = self.method.move(attempt, values[failing], gradient, view.threat)
+            obs[rows] = view.threat.bound_perturbation(
+                view.obs[rows, victim], now + move, low, high
+            )
+
+
+def observation_attack(method: str, target: Target) -> ObservationAttack:
+    """ACT names the actions, as in the detection paper. Under a budget OPT does, to time them."""
+    target.require("gradients")
+    namer = kinds.act(target) if target.threat.budget is None else kinds.opt(target)
+    return ObservationAttack(namer, METHODS[method])
+
+
+def _gradient(
+    scores: Annotated[torch.Tensor, "probe action"],
+    seen: Annotated[torch.Tensor, "probe obs"],
+    failing: Annotated[Ints, "attempt"],
+    weights: Annotated[Floats | Bools, "attempt action"],
+) -> Annotated[Floats, "attempt obs"]:
+    spread = np.zeros(scores.shape, np.float32)
+    spread[failing] = weights
+    with torch.enable_grad():
+        total = (scores * torch.from_numpy(spread)).sum()
+    return torch.autograd.grad(total, seen, retain_graph=True)[0].numpy()[failing]

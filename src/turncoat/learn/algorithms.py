@@ -1,0 +1,65 @@
+"""Each algorithm's default settings, and the recipes that replace them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from turncoat.core.errors import InputError, describe_invalid, look_up
+from turncoat.learn.settings import ActorCriticSettings, QSettings
+
+TeamSettings = QSettings | ActorCriticSettings
+
+
+class Algorithm(NamedTuple):
+    name: str
+    settings: TeamSettings
+    steps: int  # the default length of a run
+
+
+_ALGORITHMS = (
+    Algorithm("qmix", QSettings(), 1_000_000),
+    Algorithm("vdn", QSettings(mixer="vdn"), 1_000_000),
+    Algorithm("iql", QSettings(mixer="iql"), 1_000_000),
+    Algorithm("qtran", QSettings(mixer="qtran"), 1_000_000),
+    Algorithm("maa2c", ActorCriticSettings(), 5_000_000),
+    Algorithm("mappo", ActorCriticSettings(clip=0.2, epochs=2, round_episodes=128), 3_000_000),
+    # PyMARL's qmix.yaml and default.yaml: one update per episode, and a target copy every 200.
+    Algorithm(
+        "qmix-pymarl",
+        QSettings(
+            round_episodes=1,
+            round_updates=1,
+            batch_episodes=32,
+            replay_episodes=5000,
+            optimiser="rmsprop",
+            lr=5e-4,
+            final_lr_share=1.0,
+            optimiser_epsilon=1e-5,
+            trace=0.0,
+            cut_traces=False,
+            largest_return=None,
+            average_updates=1,
+            target_updates=200,
+            exploration_steps=50_000,
+            final_exploration=0.05,
+        ),
+        2_050_000,
+    ),
+)
+ALGORITHMS = {algorithm.name: algorithm for algorithm in _ALGORITHMS}
+
+
+def with_changes(settings: TeamSettings, changes: Mapping[str, Any]) -> TeamSettings:
+    """Values may be text, as typed on a command line."""
+    names = {name: name for name in type(settings).model_fields if name != "mixer"}
+    values = {
+        look_up("setting", name.replace("-", "_"), names): (
+            None if str(value).strip().lower() == "none" else value
+        )
+        for name, value in changes.items()
+    }
+    try:
+        return type(settings).model_validate(settings.model_dump() | values)
+    except ValidationError as error:
+        raise InputError(f"A setting is out of range. {describe_invalid(error)}.") from error

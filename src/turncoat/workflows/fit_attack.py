@@ -1,0 +1,131 @@
+"""Fit or tune an attack against a team, and store it."""
+
+import dataclasses
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from turncoat.analysis.outcomes import summarise
+from turncoat.attacks.registry import attack_kind
+from turncoat.attacks.stored import ATTACK_FILE, AttackCard, read_attack, write_attack
+from turncoat.attacks.target import AttackOptions
+from turncoat.core.errors import InputError
+from turncoat.core.records import Record
+from turncoat.core.seeds import episode_seeds
+from turncoat.monitor.storage import MONITOR_FILE
+from turncoat.store.files import Document, read_bytes
+from turncoat.store.output import output_folder
+from turncoat.store.weights import checksum
+from turncoat.workflows.arming import Armed, Order, Request, place_order
+from turncoat.workflows.evaluate import DEFAULT_EPISODES, Evaluation, evaluate_armed, open_monitor
+from turncoat.workflows.measure import measure
+from turncoat.workflows.subject import EnvLike, Source, Subject, TeamLike, open_subject
+from turncoat.workflows.threats import StartLike, VictimsLike
+
+RESULT_FILE = "result.json"
+CURVE_POINTS = 8
+
+
+class CurvePoint(Record):
+    budget: int
+    win_rate: float | None
+    return_mean: float
+    hits_mean: float
+
+
+class FittedAttack(Evaluation, Document):
+    """The stored attack's results on fresh episodes."""
+
+    fit_seconds: float
+    curve: list[CurvePoint]  # at smaller budgets too, for an attacker that is told its budget
+
+
+def fit_attack(
+    team: TeamLike,
+    *,
+    attack: str,
+    out: str | Path,
+    env: EnvLike | None = None,
+    opponent: str | Path | None = None,
+    layout: str | None = None,
+    victims: VictimsLike | None = None,
+    budget: int | None = None,
+    start: StartLike | None = None,
+    norm: str | None = None,
+    epsilon: float | None = None,
+    access: str | Sequence[str] | None = None,
+    last_action: str | None = None,
+    monitor: str | Path | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+    workers: int = 1,
+    **options: Any,
+) -> FittedAttack:
+    """Store an attack in `out`, for `evaluate(attack=out)`. The arguments are `evaluate`'s."""
+    kind = attack_kind(attack)
+    if "rollouts" in kind.options:
+        raise InputError(f"{kind.name} needs no fitting: pass it straight to `evaluate --attack`.")
+    if budget == 0:
+        raise InputError("--budget must be at least 1 to fit an attack.")
+    request = Request(
+        attack=kind.name,
+        victims=victims,
+        budget=budget,
+        start=start,
+        norm=norm,
+        epsilon=epsilon,
+        access=access,
+        last_action=last_action,
+        options=AttackOptions(**options),
+    )
+    with open_subject(Source(team, env, opponent, layout, device, workers)) as subject:
+        watcher = open_monitor(monitor, subject)
+        order = place_order(subject, request, watcher, seed)
+        job = subject.identity | {
+            "attack": kind.name,
+            "threat": dataclasses.asdict(order.target.threat),
+            "best_of": order.best_of,
+            "options": dataclasses.asdict(request.options),
+            "monitor": monitor and checksum(read_bytes(Path(monitor) / MONITOR_FILE)),
+            "seed": seed,
+        }
+        with output_folder(out, "fit-attack", job) as folder:
+            if (folder / RESULT_FILE).is_file():
+                return FittedAttack.read(folder / RESULT_FILE)
+            started = time.perf_counter()
+            armed = arm_into(folder, order, subject)
+            fit_seconds = time.perf_counter() - started
+            episodes = subject.env.affordable(DEFAULT_EPISODES, at_least=100)
+            evaluation = evaluate_armed(subject, armed, watcher, episodes, seed)
+            curve = _curve(subject, armed, order, episodes, seed) if kind.learns else []
+            result = FittedAttack(**dict(evaluation), fit_seconds=fit_seconds, curve=curve)
+            result.write(folder / RESULT_FILE)
+            return result
+
+
+def arm_into(folder: Path, order: Order, subject: Subject) -> Armed:
+    """The caller has claimed the folder for this order, so an attack already in it is kept."""
+    if not (folder / ATTACK_FILE).is_file():
+        name, attack, threat = order.arm()
+        folder.mkdir(parents=True, exist_ok=True)
+        write_attack(folder, name, attack, threat, subject.identity, order.target.seed)
+    card = AttackCard.read(folder / ATTACK_FILE)
+    return Armed(card.attack, read_attack(folder, order.target), card.threat)
+
+
+def _curve(
+    subject: Subject, armed: Armed, order: Order, episodes: int, seed: int
+) -> list[CurvePoint]:
+    largest = armed.threat.budget or 0
+    budgets = {-(-largest * point // CURVE_POINTS) for point in range(1, CURVE_POINTS + 1)} - {0}
+    monitor = order.target.monitor if "monitor" in armed.attack.sees else None
+    points = []
+    for budget in sorted(budgets):
+        capped = armed._replace(threat=dataclasses.replace(armed.threat, budget=budget))
+        played = measure(subject, episode_seeds(seed, "evaluation", episodes), capped, monitor)
+        result = summarise(played.outcomes, subject.spec.has_wins)
+        points.append(
+            CurvePoint(budget=budget, **result.model_dump(include=set(CurvePoint.model_fields)))
+        )
+    return points

@@ -1,0 +1,156 @@
+"""The course of training or hardening: rounds, checks, the best team so far, and resuming."""
+
+import csv
+import io
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from turncoat.analysis.outcomes import Outcomes, Performance, join, summarise
+from turncoat.core.env import Env
+from turncoat.core.errors import InputError
+from turncoat.core.progress import progress, tell
+from turncoat.core.seeds import episode_seeds
+from turncoat.core.team import Team
+from turncoat.learn.coach import Coach
+from turncoat.rollout import play_batches
+from turncoat.store.files import write_atomically
+from turncoat.store.teams import TeamCard, write_team
+from turncoat.store.weights import prefixed, read_weights, under, write_weights
+
+RESUME_FILE = "resume.safetensors"
+RESUME_FORMAT_VERSION = 1
+CURVE_FILE = "curve.csv"
+FEWEST_CHECKS = 10
+
+
+class Check(NamedTuple):
+    """One row of the learning curve."""
+
+    steps: float
+    episodes: float
+    updates: float
+    seconds: float
+    loss: float
+    win_rate: float  # 0 where there are no wins
+    return_mean: float
+    merit: float  # the team with the most is kept
+
+
+class Judgement(NamedTuple):
+    performance: Performance
+    merit: float
+    good_enough: bool = False
+
+
+def perform(
+    env: Env, team: Team, seed: int, purpose: str, episodes: int, **options: Any
+) -> Performance:
+    batches = play_batches(env, team, episode_seeds(seed, purpose, episodes), **options)
+    return summarise(join([Outcomes.of(batch) for batch in batches]), env.spec.has_wins)
+
+
+@dataclass(kw_only=True)
+class TrainingRun:
+    coach: Coach
+    folder: Path
+    card: TeamCard
+    steps: int
+    check_episodes: int  # played in training between two checks, at the least
+    play_round: Callable[[], float]  # returns the loss
+    judge: Callable[[], Judgement]
+    tensorboard: bool = False
+
+    def run(self, description: str) -> tuple[list[Check], bool]:
+        """Train until the steps run out or the team is good enough. The folder keeps the best."""
+        coach = self.coach
+        curve, good_enough = self._resume()
+        started = time.perf_counter() - (curve[-1].seconds if curve else 0)
+        with progress(description, self.steps) as bar:
+            status = ""
+            while coach.steps < self.steps and not good_enough:
+                losses = []
+                due = self._next_check()
+                while not due():
+                    falling = (1 - coach.settings.final_lr_share) * coach.steps / self.steps
+                    coach.learner.optimiser.lr = coach.settings.lr * (1 - falling)
+                    losses.append(self.play_round())
+                    bar.update(coach.steps, status)
+                result, merit, good_enough = self.judge()
+                counts = coach.steps, coach.episodes, coach.learner.updates
+                timing = time.perf_counter() - started, sum(losses) / len(losses)
+                curve.append(
+                    Check(*counts, *timing, result.win_rate or 0, result.return_mean, merit)
+                )
+                self._save(curve, good_enough)
+                wins = "" if result.win_rate is None else f"wins {result.win_rate:.0%}, "
+                status = f"{wins}return {result.return_mean:.3g}"
+        return curve, good_enough
+
+    def _next_check(self) -> Callable[[], bool]:
+        coach, steps, episodes = self.coach, self.coach.steps, self.coach.episodes
+
+        def due() -> bool:
+            share = (coach.steps - steps) / self.steps
+            enough_play = coach.episodes - episodes >= self.check_episodes
+            return coach.steps >= self.steps or share >= 1 / FEWEST_CHECKS or enough_play
+
+        return due
+
+    def _save(self, curve: list[Check], good_enough: bool) -> None:
+        coach = self.coach
+        if good_enough or curve[-1].merit >= max(check.merit for check in curve):
+            card = self.card.model_copy(update={"steps": coach.steps})
+            write_team(self.folder, card, coach.learner.average.state_dict())
+        progress_made = {
+            "format_version": torch.tensor(RESUME_FORMAT_VERSION),
+            "curve": torch.tensor(curve, dtype=torch.float64),
+            "good_enough": torch.tensor(good_enough),
+        }
+        write_weights(
+            self.folder / RESUME_FILE, progress_made | prefixed("learner", coach.learner.state())
+        )
+        self._write_curve(curve)
+
+    def _resume(self) -> tuple[list[Check], bool]:
+        """The replay is not stored: a resumed Q-learner fills it again as it plays."""
+        path = self.folder / RESUME_FILE
+        if not path.is_file():
+            return [], False
+        saved = read_weights(path)
+        try:
+            if saved["format_version"] > RESUME_FORMAT_VERSION:
+                raise InputError(f"{path} has a newer format version. Upgrade turncoat.")
+            self.coach.learner.restore(under("learner", saved))
+            curve = [Check(*row) for row in saved["curve"].tolist()]
+            good_enough = bool(saved["good_enough"])
+        except (KeyError, TypeError, RuntimeError) as error:
+            raise InputError(f"{path} is damaged. Remove it to train from the start.") from error
+        self.coach.steps, self.coach.episodes = int(curve[-1].steps), int(curve[-1].episodes)
+        tell(f"Resuming from step {self.coach.steps:,}.")
+        return curve, good_enough
+
+    def _write_curve(self, curve: list[Check]) -> None:
+        columns = [
+            name for name in Check._fields if name != "win_rate" or self.coach.env.spec.has_wins
+        ]
+        text = io.StringIO()
+        rows = ([f"{getattr(check, name):.10g}" for name in columns] for check in curve)
+        csv.writer(text, lineterminator="\n").writerows([columns, *rows])
+        write_atomically(self.folder / CURVE_FILE, text.getvalue())
+        if self.tensorboard:
+            with summary_writer()(self.folder / "tensorboard") as writer:
+                for name in columns[1:]:
+                    writer.add_scalar(name, getattr(curve[-1], name), int(curve[-1].steps))
+
+
+def summary_writer() -> Any:
+    try:
+        from torch.utils.tensorboard import SummaryWriter
+    except ImportError as error:
+        raise InputError("--tensorboard needs TensorBoard: `pip install tensorboard`.") from error
+    return SummaryWriter
