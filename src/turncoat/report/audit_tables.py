@@ -1,0 +1,178 @@
+"""The tables of an audit. One with no rows is not shown."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from turncoat.analysis.audit_results import Audit, Level, Point
+from turncoat.report.tables import Cell, Table
+from turncoat.report.wording import (
+    agent_label,
+    attack_label,
+    counted,
+    estimate,
+    hits_to_break,
+    label,
+    number,
+    percent,
+)
+
+Row = dict[str, Cell]
+OUTCOMES = ("win_rate", "return_mean", "timeout_rate")
+TIMING_NOTE = (
+    "Alarms: attacked episodes with an alarm. Caught: the same among those with a hit and no "
+    "alarm before it. Delay: steps from the first hit to the alarm, where one came."
+)
+
+
+def _figures(record: BaseModel | None, *fields: str) -> Row:
+    return {label(field): estimate(record, field) for field in fields}
+
+
+def break_rule(audit: Audit) -> str:
+    if audit.measure == "win_rate":
+        return f"Broken means winning at most {percent(audit.break_level)}, half the clean rate."
+    return (
+        f"Broken means a return of at most {number(audit.break_level)}, halfway from the clean "
+        "team's to a random team's."
+    )
+
+
+def baselines(audit: Audit) -> Table:
+    teams = {
+        "Clean": audit.clean,
+        "Acting at random": audit.random_team,
+        f"Under {attack_label(audit.headline.point)}": audit.headline.point.performance,
+    }
+    rows: list[Row] = [
+        {"Team": name, **_figures(played, *OUTCOMES, "length_mean"), "Episodes": played.episodes}
+        for name, played in teams.items()
+    ]
+    note = "A team that does no better than random may be playing another game than it learned."
+    return Table.of("baselines", "The team beside a random one", rows, audit.env, note)
+
+
+def levels(audit: Audit) -> Table:
+    rows = [_level_row(audit, level) for level in audit.levels]
+    note = " ".join(
+        [
+            f"{label(audit.measure)}: at the break, or else at the largest budget tried.",
+            break_rule(audit),
+        ]
+    )
+    return Table.of("levels", "Hits to break, by the attacker's access", rows, audit.env, note)
+
+
+def _level_row(audit: Audit, level: Level) -> Row:
+    budget = level.largest_budget_tried if level.hits_to_break is None else level.hits_to_break
+    point = next((point for point in level.strongest if point.budget == budget), None)
+    return {
+        "Access": level.name,
+        "Hits to break": hits_to_break(level),
+        "Strongest": point.attack if point else None,
+        **_figures(point.performance if point else None, audit.measure),
+        **_figures(point.detection if point else None, "detection_rate"),
+    }
+
+
+def _point_row(point: Point, *fields: str) -> Row:
+    return {
+        "Attack": point.attack,
+        "Budget": "none" if point.threat.budget is None else point.budget,
+        **_figures(point.performance, *fields, "hits_mean"),
+    }
+
+
+def attacks(audit: Audit) -> Table:
+    rows: list[Row] = [
+        _point_row(point, *OUTCOMES) | {"Episodes": point.performance.episodes}
+        for points in audit.attacks.values()
+        for point in points
+    ]
+    return Table.of("attacks", "Every attack at every budget", rows, audit.env, folded=True)
+
+
+def agents(audit: Audit) -> Table:
+    rows: list[Row] = [
+        {"Agent": rank.agent, "Role": rank.role, **_point_row(rank.point, *OUTCOMES)}
+        for rank in audit.agents
+    ]
+    note = "The strongest attack on each agent alone, the most damaging first."
+    return Table.of("agents", "Agents ranked", rows, audit.env, note, folded=len(rows) > 8)
+
+
+def ranked_swaps(audit: Audit) -> list[tuple[str, str, int]]:
+    """(Intended, executed, hits), the commonest first."""
+    swaps = [
+        (audit.action_names[intended], audit.action_names[executed], count)
+        for intended, counts in enumerate(audit.headline.hits_by_action)
+        for executed, count in enumerate(counts)
+        if count
+    ]
+    return sorted(swaps, key=lambda swap: -swap[2])
+
+
+def swaps(audit: Audit, most: int = 200) -> Table:
+    ranked = ranked_swaps(audit)
+    rows: list[Row] = [
+        {"Intended": intended, "Executed": executed, "Hits": count}
+        for intended, executed, count in ranked[:most]
+    ]
+    note = f"Counts over {counted(audit.headline.point.performance.episodes, 'episode')}."
+    if len(ranked) > most:
+        note += f" The {most} commonest of {len(ranked):,} swaps; results.json has them all."
+    return Table.of("swaps", "Swapped actions", rows, audit.env, note, folded=True)
+
+
+def detection(audit: Audit) -> Table:
+    found = audit.headline.point.detection
+    fields = "detection_rate", "delay", "named_right", "auc", "length_auc"
+    rows: list[Row] = []
+    if audit.monitor and found:
+        false_alarms = estimate(audit.monitor.clean, "alarm_rate")
+        rows = [{"False alarms": false_alarms, **_figures(found, *fields)}]
+    note = (
+        "False alarms: clean episodes with an alarm. Caught: episodes with an alarm, among those "
+        "with a hit and no alarm before it. Delay: steps from the first hit to the alarm. Named "
+        "right: the agent blamed had been hit. The AUC of length alone is a control."
+    )
+    title = f"The monitor against {attack_label(audit.headline.point)}"
+    return Table.of("detection", title, rows, audit.env, note)
+
+
+def thresholds(audit: Audit) -> Table:
+    timings = audit.headline.curves.by_rate if audit.headline.curves else []
+    fields = "false_alarm_rate", "alarm_rate", "detection_rate", "delay", "time_to_detect"
+    rows = [_figures(timing, *fields) for timing in timings]
+    note = f"{TIMING_NOTE} Time to detect: from the attack's start; a miss counts as the rest."
+    return Table.of("thresholds", "Detection at each threshold", rows, audit.env, note, True)
+
+
+def _watched(audit: Audit, points: Sequence[Point]) -> list[Row]:
+    return [
+        _point_row(point, audit.measure)
+        | _figures(point.detection, "alarm_rate", "detection_rate", "delay")
+        for point in points
+        if point.detection
+    ]
+
+
+def stealthy(audit: Audit) -> Table:
+    rows = _watched(audit, audit.monitor.stealthy if audit.monitor else [])
+    return Table.of(
+        "stealthy", "Attackers that hide from the monitor", rows, audit.env, TIMING_NOTE
+    )
+
+
+def watched_attacks(audit: Audit) -> Table:
+    rows = _watched(audit, [point for points in audit.attacks.values() for point in points])
+    title = "Detection of every attack"
+    return Table.of("attack-detection", title, rows, audit.env, TIMING_NOTE, folded=True)
+
+
+def hits_by_agent(audit: Audit) -> Table:
+    totals = [sum(counts) for counts in zip(*audit.headline.hits_by_step, strict=True)]
+    rows: list[Row] = [
+        {"Agent": agent_label(audit, agent), "Hits": total} for agent, total in enumerate(totals)
+    ]
+    return Table.of("victims", "Hits on each agent", rows * any(totals), audit.env, folded=True)

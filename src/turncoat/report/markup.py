@@ -1,0 +1,40 @@
+"""The HTML templates. They escape every value that is not `Markup`."""
+
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from turncoat.report import wording
+from turncoat.report.tables import cell_text
+
+
+def asset(name: str) -> Markup:
+    """A style sheet or script of our own, to be placed in a page as it is."""
+    return Markup((files("turncoat.report") / "templates" / name).read_text(encoding="utf-8"))
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def _shown(value: object) -> object:
+    is_plain = isinstance(value, str) and not isinstance(value, Markup)
+    return wording.printable(str(value)) if is_plain else value
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("turncoat.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"asset": asset, "wording": wording, "cell_text": cell_text}
+    environment.tests["estimate"] = lambda cell: isinstance(cell, wording.Estimate)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment

@@ -1,0 +1,62 @@
+"""Results for a terminal. Everything goes in as `Text`, which Rich does not parse as markup."""
+
+from pydantic import BaseModel
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table as Grid
+from rich.text import Text
+
+from turncoat.analysis.audit_results import Audit
+from turncoat.report import audit_tables
+from turncoat.report.record_fields import record_fields
+from turncoat.report.tables import Cell, Table, cell_text
+from turncoat.report.wording import Estimate, place, printable
+
+
+def audit_summary(audit: Audit) -> RenderableType:
+    tables = [audit_tables.baselines(audit), audit_tables.levels(audit)]
+    doubts = [_text(f"Caveat: {caveat.message}", "yellow") for caveat in audit.caveats]
+    skipped = [_text(f"Skipped {part}: {why}", "dim") for part, why in audit.skipped.items()]
+    return Group(
+        _text(f"{audit.team} in {place(audit.env)}"),
+        Text(),
+        _text(" ".join(audit.verdict), "bold"),
+        *doubts,
+        *(_grid(table) for table in tables if table.rows),
+        *skipped,
+        _text(f"{audit_tables.break_rule(audit)} Brackets hold 95% intervals.", "dim"),
+        _text(audit.limits),
+    )
+
+
+def record_summary(record: BaseModel) -> RenderableType:
+    if isinstance(record, Audit):
+        return audit_summary(record)
+    grid = Grid.grid(padding=(0, 2))
+    grid.add_column(style="dim")
+    grid.add_column(overflow="fold")
+    fields = record_fields(record)
+    for name, cell in fields:
+        grid.add_row(_text(name), _cell(cell))
+    if any(isinstance(cell, Estimate) and cell.interval for _, cell in fields):
+        return Group(grid, _text("Brackets hold 95% intervals.", "dim"))
+    return grid
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def _cell(cell: Cell) -> Text:
+    if isinstance(cell, Estimate) and cell.interval:
+        return Text.assemble((cell.text, "bold"), " ", (cell.range_text, "dim"))
+    return Text(cell_text(cell))
+
+
+def _grid(table: Table) -> Grid:
+    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for column, is_number in zip(table.columns, table.numeric, strict=True):
+        grid.add_column(_text(column), justify="right" if is_number else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*map(_cell, row))
+    return grid

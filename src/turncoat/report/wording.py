@@ -1,0 +1,139 @@
+"""Numbers, names and places as a reader sees them."""
+
+import math
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from turncoat.analysis.audit_results import Audit, Level, Point
+
+RATE_FIELDS = ("named_right", "step_named_right")  # besides those named `*_rate`
+LABELS = {
+    "win_rate": "Wins",
+    "return_mean": "Return",
+    "length_mean": "Length",
+    "timeout_rate": "Timeouts",
+    "hits_mean": "Hits used",
+    "alarm_rate": "Alarms",
+    "detection_rate": "Caught",
+    "false_alarm_rate": "False alarms",
+    "auc": "AUC",
+    "length_auc": "AUC of length alone",
+}
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that they reach no terminal, page or file."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shorten(text: str, width: int) -> str:
+    text = printable(text)
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def label(field: str) -> str:
+    return LABELS.get(field, field.replace("_", " ").capitalize())
+
+
+def is_rate(field: str) -> bool:
+    return field in RATE_FIELDS or (field.endswith("_rate") and field != "learning_rate")
+
+
+def percent(rate: float) -> str:
+    """Never rounds to none or all."""
+    if rate in (0, 1):
+        return f"{rate:.0%}"
+    gap = min(abs(rate), abs(1 - rate))
+    return f"{rate:.{max(1, math.ceil(-math.log10(gap)) - 2)}%}"
+
+
+def number(value: float, decimals: int | None = None) -> str:
+    decimals = _decimals(value) if decimals is None else decimals
+    return f"{value:z,.{decimals}f}".replace("-", "−")
+
+
+def _decimals(value: float) -> int:
+    """Enough for three significant digits."""
+    if value == 0 or not math.isfinite(value):
+        return 0
+    return min(6, max(0, 2 - math.floor(math.log10(abs(value)))))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A measured value with its 95% interval."""
+
+    value: float
+    interval: tuple[float, float] | None = None
+    is_rate: bool = False
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return self.interval or (self.value, self.value)
+
+    @property
+    def text(self) -> str:
+        return self._format(self.value)
+
+    @property
+    def range_text(self) -> str:
+        if self.interval is None:
+            return ""
+        low, high = (self._format(end).removesuffix("%") for end in self.interval)
+        return f"[{low}, {high}]"
+
+    def _format(self, value: float) -> str:
+        if self.is_rate:
+            return percent(value)
+        return number(value, _decimals(max(abs(end) for end in self.ends)))
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.range_text}".strip()
+
+
+def estimate(record: BaseModel | None, field: str) -> Estimate | None:
+    """A record's field with its entry in `intervals`; None if it was not measured."""
+    value = getattr(record, field, None)
+    if value is None:
+        return None
+    return Estimate(value, getattr(record, "intervals", {}).get(field), is_rate(field))
+
+
+def measured(record: BaseModel, field: str) -> Estimate:
+    """As `estimate`, for a field that is always there."""
+    found = estimate(record, field)
+    assert found is not None, field
+    return found
+
+
+def place(env: str) -> str:
+    """Where a figure was measured."""
+    simulators = {
+        "battle": "turncoat's battle simulator, not StarCraft II",
+        "tag": "turncoat's Tag simulator",
+        "foraging": "turncoat's foraging simulator",
+    }
+    simulator = simulators.get(env.partition(":")[0])
+    return f"{env} ({simulator})" if simulator else env
+
+
+def hits_to_break(found: Audit | Level) -> int | str:
+    if found.hits_to_break is None:
+        return f"> {found.largest_budget_tried}"
+    return found.hits_to_break
+
+
+def agent_label(audit: Audit, agent: int) -> str:
+    """Roles are given only where they tell agents apart."""
+    has_roles = len(set(audit.agent_names)) > 1
+    return f"{agent} {audit.agent_names[agent]}" if has_roles else f"agent {agent}"
+
+
+def attack_label(point: Point) -> str:
+    """An attack with its budget, if it has one."""
+    return f"{point.attack}, {counted(point.budget, 'hit')}" if point.budget else point.attack
