@@ -144,7 +144,7 @@ def _less_harm(findings: Findings) -> Iterator[Caveat]:
         )
         yield Caveat(
             kind="more-budget-less-harm",
-            message=f"More budget did less harm ({cases}), so such an attack spends its hits badly.",
+            message=f"More budget did less harm ({cases}), so those hits are badly spent.",
         )
 
 

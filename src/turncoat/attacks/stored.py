@@ -56,7 +56,7 @@ def read_attack(folder: Path, target: Target) -> Attack:
     except (KeyError, ValueError, RuntimeError) as error:
         raise damaged from error
     sizes = card.design.input_size(spec), card.design.n_moves(spec)
-    if (net.fc1.in_features, net.fc2.out_features) != sizes:
+    if (net.input_size, net.output_size) != sizes:
         raise InputError(
             f"The attack in {folder} was fitted on {card.env}, and does not fit {spec.name}. "
             "Fit one for this team."

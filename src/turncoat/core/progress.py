@@ -11,6 +11,7 @@ from rich.progress import Progress, TextColumn
 SECONDS_BETWEEN_LINES = 15.0
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 _busy = ContextVar("busy", default=False)
+_silent = ContextVar("silent", default=False)
 
 
 class Bar:
@@ -60,6 +61,18 @@ def quietly() -> Iterator[None]:
         _busy.reset(token)
 
 
+@contextmanager
+def silently() -> Iterator[None]:
+    """For work that repeats what the user has been told already."""
+    token = _silent.set(True)
+    try:
+        with quietly():
+            yield
+    finally:
+        _silent.reset(token)
+
+
 def tell(message: str) -> None:
     """Say something that the user should know, outside the result."""
-    console.print(message)
+    if not _silent.get():
+        console.print(message)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from turncoat.core.seeds import episode_seeds
 from turncoat.learn.optimiser import Adam, RMSprop, flatten
 from turncoat.learn.settings import Settings
+from turncoat.learn.soap import Soap
 from turncoat.learn.trajectory import Batch, Trajectory
 
 
@@ -52,7 +53,7 @@ class Learner(ABC):
         self.model = model.to(device)
         self.average = copy.deepcopy(self.model).requires_grad_(False)
         self.device = device
-        self.optimiser = {"adam": Adam, "rmsprop": RMSprop}[settings.optimiser](
+        self.optimiser = {"soap": Soap, "adam": Adam, "rmsprop": RMSprop}[settings.optimiser](
             model.parameters(),
             settings.lr,
             max_grad_norm=settings.max_grad_norm,

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from turncoat.core.errors import InputError
 
+TINY = 1e-30  # keeps idle moments out of the subnormal range, where arithmetic is slow
+
 
 def flatten(parameters: Iterable[nn.Parameter]) -> Tensor:
     """Make the parameters views of one vector, and return it."""
@@ -61,14 +63,13 @@ class Adam:
 
     def _move(self, grad: Tensor) -> None:
         steps = int(self.state["steps"])
-        # The tiny term keeps idle moments out of the subnormal range, where arithmetic is slow.
-        mean = self.state["mean"].lerp_(grad + 1e-30, 1 - 0.9)
-        square = self.state["square"].lerp_(grad.square().add_(1e-30), 1 - 0.999)
+        mean = self.state["mean"].lerp_(grad + TINY, 1 - 0.9)
+        square = self.state["square"].lerp_(grad.square().add_(TINY), 1 - 0.999)
         spread = (square / (1 - 0.999**steps)).sqrt_().add_(self._epsilon)
         self.vector.addcdiv_(mean, spread, value=-self.lr / (1 - 0.9**steps))
 
 
 class RMSprop(Adam):
     def _move(self, grad: Tensor) -> None:
-        square = self.state["square"].lerp_(grad.square().add_(1e-30), 1 - 0.99)
+        square = self.state["square"].lerp_(grad.square().add_(TINY), 1 - 0.99)
         self.vector.addcdiv_(grad, square.sqrt().add_(self._epsilon), value=-self.lr)

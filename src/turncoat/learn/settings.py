@@ -15,7 +15,7 @@ class Settings(Record):
     batch_episodes: int = Field(32, ge=1, le=65_536)
     lr: float = Field(3e-3, gt=0, le=1e6)
     final_lr_share: float = Field(0.1, gt=0, le=1)  # it falls linearly over the run's steps
-    optimiser: Literal["adam", "rmsprop"] = "adam"
+    optimiser: Literal["soap", "adam", "rmsprop"] = "soap"
     optimiser_epsilon: float = Field(1e-8, gt=0, le=1)
     max_grad_norm: float = Field(10.0, gt=0)
     discount: float = Field(0.99, ge=0, le=1)

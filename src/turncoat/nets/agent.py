@@ -20,6 +20,7 @@ class AgentNet(nn.Module):
         self.fc1 = nn.Linear(inputs, hidden)
         self.rnn = nn.GRUCell(hidden, hidden) if recurrent else nn.Linear(hidden, hidden)
         self.fc2 = nn.Linear(hidden, outputs)
+        self.input_size, self.output_size = inputs, outputs
         self.memory_size = hidden if recurrent else 0
 
     def forward(

@@ -7,6 +7,7 @@ from turncoat.core.env import EnvSpec
 from turncoat.core.errors import InputError
 from turncoat.core.records import Record
 from turncoat.nets.agent import AgentNet, InputLayout
+from turncoat.nets.harl import HarlNet
 from turncoat.nets.team import NetworkTeam
 from turncoat.store.files import Document
 from turncoat.store.weights import Weights, read_weights, under, write_weights
@@ -33,6 +34,7 @@ class TeamCard(Document):
     output: Literal["q", "logits"]
     samples: bool
     layout: InputLayout
+    harl_activation: str | None = None  # set where the networks are HARL's, not PyMARL's
     settings: dict[str, Any]
     seed: int
     steps: int
@@ -55,13 +57,18 @@ def read_team(folder: Path, spec: EnvSpec, device: str = "cpu") -> tuple[Network
     """The team, and all of its stored weights."""
     card = read_card(folder)
     weights = read_weights(folder / WEIGHTS_FILE, card.checksum)
-    nets = []
+    nets: list[AgentNet | HarlNet] = []
     try:
         while agent_weights := under(f"agents.{len(nets)}", weights):
-            nets.append(AgentNet.from_weights(agent_weights))
+            activation = card.harl_activation
+            nets.append(
+                HarlNet.from_weights(agent_weights, activation)
+                if activation
+                else AgentNet.from_weights(agent_weights)
+            )
     except (KeyError, ValueError, RuntimeError) as error:
         raise InputError(f"{folder / WEIGHTS_FILE} is damaged. Restore it.") from error
-    sizes = {(net.fc1.in_features, net.fc2.out_features) for net in nets}
+    sizes = {(net.input_size, net.output_size) for net in nets}
     if sizes != {(card.layout.size(spec), spec.n_actions)} or len(nets) not in (1, spec.n_agents):
         raise InputError(
             f"The team in {folder} was trained on {card.env}, and does not fit {spec.name}. "

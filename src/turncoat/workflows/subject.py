@@ -51,7 +51,9 @@ class Subject:
     env: Env
     team: Team
     source: Source
-    card: TeamCard | None = None  # for a team in our format
+    opponent: str | Path | None = None
+    folder: Path | None = None  # these two for a team in our format
+    card: TeamCard | None = None
     weights: Weights = field(default_factory=dict)  # may hold `mixer.*` or `critic.*`
 
     @property
@@ -111,7 +113,17 @@ def open_subject(source: Source) -> Iterator[Subject]:
             team, weights = import_team(place, env.spec, source.layout, source.device)
         else:
             team = _built_team(source, place, env)
-        yield Subject(name=name, env=env, team=team, source=source, card=card, weights=weights)
+        folder = place if card and isinstance(place, Path) else None
+        yield Subject(
+            name=name,
+            env=env,
+            team=team,
+            source=source,
+            opponent=opponent,
+            folder=folder,
+            card=card,
+            weights=weights,
+        )
 
 
 def _locate(name: str) -> Path | str:

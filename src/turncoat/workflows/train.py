@@ -16,13 +16,14 @@ from turncoat.learn.coach import Coach, new_model
 from turncoat.nets.agent import InputLayout
 from turncoat.store.files import Document
 from turncoat.store.output import output_folder
-from turncoat.store.teams import TEAM_FILE, Score, TeamCard, read_card, read_team
+from turncoat.store.teams import TEAM_FILE, Score, read_card, read_team
 from turncoat.workflows.command_line import command_line
 from turncoat.workflows.subject import EnvLike, open_env
 from turncoat.workflows.training_run import (
     RESUME_FILE,
     Judgement,
     TrainingRun,
+    describe,
     perform,
     summary_writer,
 )
@@ -130,18 +131,9 @@ def train(
             "opponent": opponent,
             "seed": seed,
         }
-        card = TeamCard(
-            env=spec.name,
-            env_version=spec.version,
-            opponent=str(Path(opponent).resolve()) if opponent else None,
-            algo=algorithm.name,
-            output="logits" if coach.team.samples else "q",
-            samples=coach.team.samples,
-            layout=layout,
-            settings=chosen.model_dump(),
-            seed=seed,
-            steps=steps or round(algorithm.steps * scale),
-            command=command_line("train", spec.name, typed),
+        command = command_line("train", spec.name, typed)
+        card = describe(
+            coach, algorithm.name, steps or round(algorithm.steps * scale), command, opponent
         )
         job = card.model_dump(include={"env", "env_version", "algo", "settings", "seed", "steps"})
         with output_folder(out, "train", job | {"goal": goal}) as folder:

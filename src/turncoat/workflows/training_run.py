@@ -17,6 +17,7 @@ from turncoat.core.progress import progress, tell
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.team import Team
 from turncoat.learn.coach import Coach
+from turncoat.nets.harl import HarlNet
 from turncoat.rollout import play_batches
 from turncoat.store.files import write_atomically
 from turncoat.store.teams import TeamCard, write_team
@@ -52,6 +53,27 @@ def perform(
 ) -> Performance:
     batches = play_batches(env, team, episode_seeds(seed, purpose, episodes), **options)
     return summarise(join([Outcomes.of(batch) for batch in batches]), env.spec.has_wins)
+
+
+def describe(
+    coach: Coach, algo: str, steps: int, command: str, opponent: str | Path | None
+) -> TeamCard:
+    """The card of the coach's team, for a run of this many steps."""
+    first = coach.team.nets[0]
+    return TeamCard(
+        env=coach.env.spec.name,
+        env_version=coach.env.spec.version,
+        opponent=str(Path(opponent).resolve()) if opponent else None,
+        algo=algo,
+        output="q" if coach.team.output == "q" else "logits",
+        samples=coach.team.samples,
+        layout=coach.team.layout,
+        harl_activation=first.activation if isinstance(first, HarlNet) else None,
+        settings=coach.settings.model_dump(),
+        seed=coach.seed,
+        steps=steps,
+        command=command,
+    )
 
 
 @dataclass(kw_only=True)

@@ -43,7 +43,7 @@ class LearnedAttack(Attack):
     def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
         design, active = self.design, view.may_hit
         situation, legal = design.situation(view), design.legal_moves(view)
-        inputs = np.zeros((*active.shape, self.net.fc1.in_features), np.float32)
+        inputs = np.zeros((*active.shape, self.net.input_size), np.float32)
         q = np.zeros(legal.shape, np.float32)
         if active.any():
             inputs[active] = active_inputs = design.inputs(view, situation)
