@@ -87,6 +87,7 @@ def test_factories_come_from_the_current_folder_or_a_file(folder):
         ("def make(:", "mine.py:make", "SyntaxError.*line 1"),
         ("\nimport nowhere", "mine.py:make", r"No module named 'nowhere' \(mine.py, line 2\)"),
         ("raise SystemExit(0)", "mine.py:make", "SystemExit"),
+        ("", "mine.py:make", "defines no function"),
         ("", "other.py:make", "no file"),
         ("", "mine.py", "names no function"),
     ],

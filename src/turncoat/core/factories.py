@@ -32,6 +32,8 @@ def load_factory(reference: str) -> Callable[..., Any]:
         factory = operator.attrgetter(attribute)(module)
     except AttributeError:
         offered = [name for name, value in vars(module).items() if callable(value)]
+        if not offered:
+            raise InputError(f"{source} defines no function. Add {attribute} to it.") from None
         raise unknown_name(f"function in {source}", attribute, offered) from None
     if not callable(factory):
         raise InputError(f"{reference} cannot be called. Name a function or class that builds it.")
