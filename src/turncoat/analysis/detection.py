@@ -10,6 +10,7 @@ from turncoat.analysis.roc import area_under_roc
 from turncoat.core.arrays import Bools, Floats, Ints
 from turncoat.core.episodes import Episodes
 from turncoat.core.errors import InputError
+from turncoat.core.monitor import Reading
 from turncoat.monitor.verdicts import NEVER, first_step, name_culprits
 from turncoat.store.files import Record
 
@@ -49,7 +50,7 @@ class Alarms(NamedTuple):
         heard = ~(traitor[..., None] & traitor[..., None, :])
         alarm_step = first_step(loyal > threshold)
         suspicion = np.where(heard, episodes.suspicion, -np.inf)
-        verdicts = name_culprits(episodes.step_scores, suspicion, alarm_step)
+        verdicts = name_culprits(Reading(episodes.step_scores, suspicion), alarm_step)
         culprit_hit = first_step(hits)[np.arange(len(hits)), verdicts.culprit]
         return cls(
             suspicion=np.pad(

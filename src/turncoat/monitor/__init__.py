@@ -1,6 +1,7 @@
 """Observers that forecast their teammates' actions, and raise an alarm when one of them turns."""
 
 from turncoat.monitor.logs import read_log, write_log
+from turncoat.monitor.observer import Observer, load_observer
 from turncoat.monitor.replay import rescore
 from turncoat.monitor.scores import DEFAULT_SCORE, SCORES
 from turncoat.monitor.storage import load_monitor
@@ -9,8 +10,10 @@ from turncoat.monitor.watch import Watch
 __all__ = [
     "DEFAULT_SCORE",
     "SCORES",
+    "Observer",
     "Watch",
     "load_monitor",
+    "load_observer",
     "read_log",
     "rescore",
     "write_log",

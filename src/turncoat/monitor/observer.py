@@ -1,0 +1,109 @@
+"""One agent's share of a monitor, fed a step at a time. It needs no simulator and no messages."""
+
+from collections import deque
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from turncoat.core.arrays import Floats
+from turncoat.core.errors import InputError
+from turncoat.monitor.logs import checked_actions, checked_obs, flags
+from turncoat.monitor.predictors import UNSEEN
+from turncoat.monitor.scores import step_scores_of
+from turncoat.monitor.storage import load_monitor
+from turncoat.monitor.verdicts import Accusation, turning_step
+from turncoat.monitor.watch import Watch
+
+REMEMBERED_STEPS = 10_000  # how far back an accusation looks for the step of turning
+
+
+class Judgement(NamedTuple):
+    suspicion: Annotated[Floats, "subject"]  # on this step; -inf where the subject is not scored
+    accusations: tuple[Accusation, ...]  # in this episode so far; the first names the culprit
+
+    @property
+    def alarm(self) -> bool:
+        """Whether the alarm has rung in this episode."""
+        return bool(self.accusations)
+
+
+class Observer:
+    """Call `step` once after the team has acted on each step, and `reset` between episodes."""
+
+    def __init__(self, monitor: Watch, agent: int) -> None:
+        if monitor.pooled:
+            raise InputError(
+                "A pooled monitor needs every observer's forecast, so no agent can run it alone. "
+                "Fit one without --pooled."
+            )
+        if agent not in (observers := np.flatnonzero(monitor.pairs.any(axis=1)).tolist()):
+            raise InputError(f"Agent {agent!r} watches nobody. The observers are {observers}.")
+        self.agent = agent = int(agent)
+        self.threshold = monitor.threshold
+        self._test = monitor.test
+        self._watched = monitor.pairs[agent]
+        self._predictors = replace(monitor.predictors, nets={agent: monitor.predictors.nets[agent]})
+        self._design = design = monitor.predictors.design
+        self._blocks = np.searchsorted(design.subjects, np.arange(design.n_agents))
+        self.reset()
+
+    def reset(self) -> None:
+        agents, state_size = self._design.n_agents, self._test.state_size(self._design.n_actions)
+        self._step = 0
+        self._hidden: Floats = np.zeros((1, self._predictors.memory_size), np.float32)
+        self._seen_actions = np.full((1, agents), UNSEEN)
+        self._state = np.zeros((agents, state_size), np.float32)
+        self._surprises: deque[Annotated[Floats, "subject"]] = deque(maxlen=REMEMBERED_STEPS)
+        self._accusations: dict[int, Accusation] = {}
+
+    def step(
+        self,
+        obs: Annotated[ArrayLike, "obs"],
+        actions: Annotated[ArrayLike, "agent"],
+        alive: Annotated[ArrayLike, "agent"] | None = None,
+        visible: Annotated[ArrayLike, "agent"] | None = None,
+    ) -> Judgement:
+        """Judge a step from this agent's own observation, and the actions that followed it.
+
+        `alive` and `visible` hold before the actions. Those of the dead and unseen are ignored.
+        """
+        design, agents = self._design, (self._design.n_agents,)
+        if design.in_sight_only and visible is None:
+            raise InputError("This monitor scores only the teammates in sight: pass `visible`.")
+        living = np.ones(agents, bool) if alive is None else flags("alive", alive, agents)
+        sight = None if visible is None else flags("visible", visible, agents)[None, None]
+        in_view = design.in_view(living[None], sight)[0, self.agent]
+        taken = checked_actions(actions, in_view, design.n_actions)
+        suspicion, surprise = np.full(agents, -np.inf, np.float32), np.zeros(agents, np.float32)
+        if living[self.agent]:
+            own = checked_obs(obs, (design.obs_size,), living[self.agent])[None]
+            forecast, self._hidden = self._predictors.forecast(
+                self.agent, own, self._seen_actions, self._hidden
+            )
+            (subjects,) = (in_view & self._watched).nonzero()
+            judged = forecast[0, self._blocks[subjects]], taken[subjects]
+            self._state[subjects], suspicion[subjects] = self._test.advance(
+                self._state[subjects], *judged
+            )
+            surprise[subjects] = -step_scores_of(*judged)
+        self._seen_actions = np.where(in_view, taken, UNSEEN)[None]
+        self._surprises.append(surprise)
+        self._accuse(suspicion)
+        self._step += 1
+        return Judgement(suspicion, tuple(self._accusations.values()))
+
+    def _accuse(self, suspicion: Annotated[Floats, "subject"]) -> None:
+        suspects = set((suspicion > self.threshold).nonzero()[0].tolist()) - set(self._accusations)
+        for agent in sorted(suspects, key=lambda suspect: -suspicion[suspect]):
+            history = np.array(self._surprises)[:, agent]
+            turned_at = self._step + 1 - len(history) + int(turning_step(history))
+            self._accusations[agent] = Accusation(
+                agent=agent, alarm_step=self._step, turned_at=turned_at
+            )
+
+
+def load_observer(folder: str | Path, agent: int, device: str = "cpu") -> Observer:
+    return Observer(load_monitor(folder, device=device), agent)

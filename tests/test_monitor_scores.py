@@ -1,0 +1,134 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import log_softmax
+
+from turncoat.core.errors import InputError
+from turncoat.core.monitor import Reading
+from turncoat.monitor.calibration import conformal_threshold
+from turncoat.monitor.evidence import Evidence
+from turncoat.monitor.muon import orthogonalise
+from turncoat.monitor.scores import Normality, make_score
+from turncoat.monitor.verdicts import accuse
+
+
+def run(test, probs, actions):
+    """One pair, with the same forecast on every step."""
+    log_probs = np.log(np.array([probs], np.float32))
+    state, suspicion = np.zeros((1, test.state_size(len(probs))), np.float32), []
+    for action in actions:
+        state, suspected = test.advance(state, log_probs, np.array([action]))
+        suspicion.append(float(suspected[0]))
+    return suspicion
+
+
+@pytest.mark.parametrize(
+    ("window", "halvings"),
+    [(None, [1, 1 / 2, 1, 3 / 4]), (2, [1, 1 / 2, 1, 1]), (1, [1, 0, 2, 0])],
+)
+def test_normality_is_the_mean_of_the_last_step_scores(window, halvings):
+    suspicion = run(Normality(window), [4 / 7, 2 / 7, 1 / 7], [1, 0, 2, 0])
+    assert suspicion == pytest.approx(np.log(2) * np.array(halvings), abs=1e-6)
+
+
+def reference_evidence(forecasts, actions):
+    """Straight from the definition, with a maximum over every start."""
+    ratios, suspicion = [], []
+    taken, expected = np.ones((2, forecasts.shape[1]))
+    for probs, action in zip(forecasts, actions, strict=True):
+        others = np.array([probs**0.5, probs**2, probs * (taken / expected) ** 3])
+        ratios.append(np.log(others[:, action] / others.sum(axis=1) / probs[action]))
+        sums = np.cumsum(ratios[::-1], axis=0).max(axis=0) * [0.8, 1, 0.8]
+        suspicion.append(max(*sums, math.log(1 / len(probs) / probs[action])))
+        taken[action] += 1
+        expected += probs
+    return suspicion
+
+
+@pytest.mark.parametrize("style", ["random", "likeliest", "always 0"])
+def test_evidence_follows_its_definition(style):
+    rng = np.random.default_rng(0)
+    forecasts = rng.dirichlet([2] * 4, size=30)
+    styles = {"random": rng.integers(4, size=30), "likeliest": forecasts.argmax(axis=1)}
+    actions = styles.get(style, np.zeros(30, int))
+    state, suspicion = np.zeros((1, Evidence().state_size(4)), np.float32), []
+    for probs, action in zip(np.log(forecasts, dtype=np.float32), actions, strict=True):
+        state, suspected = Evidence().advance(state, probs[None], action[None])
+        suspicion.append(suspected[0])
+    assert suspicion == pytest.approx(reference_evidence(forecasts, actions), abs=1e-4)
+
+
+def test_one_late_slip_is_not_diluted():
+    probs, actions = [0.9998, 0.0001, 0.0001], [0] * 99 + [1]
+    assert run(Evidence(), probs, actions)[-1] == pytest.approx(math.log(10_000 / 3), abs=1e-3)
+    assert run(Normality(), probs, actions)[-1] < 0.1
+
+
+def test_keeping_to_the_likeliest_action_is_suspicious():
+    assert run(Evidence(), [0.4, 0.3, 0.3], [0] * 20)[-1] > 8
+    assert run(Normality(), [0.4, 0.3, 0.3], [0] * 20)[-1] == 0
+
+
+def test_an_impossible_action_gives_a_finite_suspicion():
+    log_probs = log_softmax(np.array([[0, -1e4]], np.float32), axis=1)
+    state, suspicion = Evidence().advance(np.zeros((1, 7), np.float32), log_probs, np.array([1]))
+    assert np.isfinite(state).all()
+    assert 9000 < suspicion[0] < np.inf
+
+
+@pytest.mark.parametrize(
+    ("name", "window", "cause"),
+    [("normal", None, "Did you mean"), ("evidence", 5, "--score normality"), ("normality", 0, "1")],
+)
+def test_bad_score_settings_are_refused(name, window, cause):
+    with pytest.raises(InputError, match=cause):
+        make_score(name, window)
+
+
+def test_the_threshold_is_the_conformal_rank():
+    peaks = np.random.default_rng(0).permutation(99).astype(np.float32)
+    assert 94 < conformal_threshold(peaks, 0.05) < 94.2
+    assert 98 < conformal_threshold(peaks, 0.01) < 98.2
+    with pytest.raises(InputError, match="at least 99 calibration episodes"):
+        conformal_threshold(peaks[:98], 0.01)
+
+
+def test_the_rate_holds_on_average_even_with_few_episodes():
+    peaks = np.random.default_rng(0).uniform(size=(4000, 39))
+    rates = [1 - conformal_threshold(sample, 0.05) for sample in peaks]
+    assert 0.046 < np.mean(rates) <= 0.05
+
+
+def test_rounding_does_not_alarm_a_team_that_repeats_itself():
+    assert conformal_threshold(np.full(99, 2.0), 0.05) > 2.0001
+
+
+@pytest.mark.parametrize("rate", [0, 1, 5, -0.1, math.nan])
+def test_a_rate_must_be_a_probability(rate):
+    with pytest.raises(InputError, match="between 0 and 1"):
+        conformal_threshold(np.arange(99.0), rate)
+
+
+def test_accusations_follow_the_first_evidence():
+    suspicion = np.zeros((2, 6, 4, 4), np.float32)
+    suspicion[..., range(4), range(4)] = -np.inf
+    scores = np.zeros_like(suspicion)
+    scores[0, 1:3, :, 2] = [[-3], [-4]]
+    suspicion[0, 2, 0, 2] = 6  # one observer is enough for the first alarm
+    suspicion[0, 3, 0, 1] = 50  # but not for the aftermath
+    scores[0, 4, :, 3], suspicion[0, 4, :2, 3] = -9, 9
+    first, second = accuse(Reading(scores, suspicion), threshold=5)
+    assert [tuple(one.model_dump().values()) for one in first] == [(2, 2, 1), (3, 4, 4)]
+    assert second == []
+
+
+@pytest.mark.parametrize("shape", [(8, 20), (20, 8)])
+def test_orthogonalising_evens_out_singular_values(shape):
+    torch.manual_seed(0)
+    matrix = torch.randn(shape) * torch.logspace(0, 1, shape[1])
+    result = orthogonalise(matrix)
+    values = torch.linalg.svdvals(result)
+    assert 0.6 < values.min() < values.max() < 1.25
+    assert (result * matrix).sum() > 0.6 * torch.linalg.svdvals(matrix).sum()
