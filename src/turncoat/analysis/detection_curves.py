@@ -75,7 +75,7 @@ def window_study(
         timing = summarise_timing(hit, calm, conformal_threshold(calm.peaks, false_alarm_rate))
         auc, interval = area_under_roc(hit.peaks, calm.peaks)
         figures = timing.model_dump() | {"intervals": timing.intervals | {"auc": interval}}
-        points.append(WindowPoint(window=window, auc=auc, **figures))
+        points.append(WindowPoint.model_validate(figures | {"window": window, "auc": auc}))
     return points
 
 

@@ -13,14 +13,15 @@ The last three are CUSUMs (Page, 1954): sums from whichever earlier step makes t
 import math
 from typing import Annotated
 
+import numba
 import numpy as np
 
 from turncoat.core.arrays import Floats, Ints
 
-POWERS = np.array([0.5, 2, 1], np.float32)  # of p: erratic, predictable, habit
-WEIGHTS = np.array([0.8, 1, 0.8], np.float32)  # of their sums, beside 1 for the sudden ratio
-SUMS = len(POWERS)
-HABIT_PRIOR = 1  # added to both counts of each action
+SUMS = 3
+ERRATIC, PREDICTABLE, HABIT = range(SUMS)
+WEIGHTS = (0.8, 1.0, 0.8)  # of the sums, beside 1 for the sudden ratio
+HABIT_PRIOR = np.float32(1)  # added to both counts of each action
 # Keeps arithmetic on impossible actions out of the slow, subnormal range.
 LOWEST_LOG_PROB = -30.0
 
@@ -33,8 +34,8 @@ class Evidence:
     def preview(
         self, state: Annotated[Floats, "pair state"], log_probs: Annotated[Floats, "pair action"]
     ) -> Annotated[Floats, "pair action"]:
-        _, log_tilt, carried = _alternatives(state, log_probs)
-        return _judge(carried[..., None], log_probs, log_tilt, log_probs.shape[1])[1]
+        every_action = np.tile(np.arange(log_probs.shape[1]), (len(state), 1))
+        return _judge(state, log_probs, _probs(log_probs), every_action, np.empty_like(state))
 
     def advance(
         self,
@@ -42,44 +43,54 @@ class Evidence:
         log_probs: Annotated[Floats, "pair action"],
         actions: Annotated[Ints, "pair"],
     ) -> tuple[Annotated[Floats, "pair state"], Annotated[Floats, "pair"]]:
-        pairs, n_actions = np.arange(len(actions)), log_probs.shape[1]
-        probs, log_tilt, carried = _alternatives(state, log_probs)
-        taken = pairs, actions
-        sums, suspicion = _judge(carried, log_probs[taken], log_tilt[taken], n_actions)
-        after = state.copy()
-        after[:, :SUMS] = sums.T
-        after[pairs, SUMS + actions] += 1
-        after[:, SUMS + n_actions :] += probs
-        return after, suspicion
+        after, taken = np.empty_like(state), actions.astype(np.int64).reshape(-1, 1)
+        return after, _judge(state, log_probs, _probs(log_probs), taken, after)[:, 0]
 
 
-def _alternatives(
-    state: Annotated[Floats, "pair state"], log_probs: Annotated[Floats, "pair action"]
-) -> tuple[
-    Annotated[Floats, "pair action"],
-    Annotated[Floats, "pair action"],
-    Annotated[Floats, "sum pair"],
-]:
-    """The forecast, the habit's log tilt, and the part of each sum that no action changes."""
-    n_actions = log_probs.shape[1]
-    probs = np.exp(np.maximum(log_probs, LOWEST_LOG_PROB))
-    counts = state[:, SUMS:] + HABIT_PRIOR
-    excess = counts[:, :n_actions] / counts[:, n_actions:]
-    tilt = excess * excess * excess
-    weights = np.stack([np.sqrt(probs), probs * probs, probs * tilt])
-    totals = weights @ np.ones(n_actions, np.float32)  # faster than a sum along a short axis
-    return probs, np.log(tilt), np.maximum(state[:, :SUMS].T, 0) - np.log(totals)
+def _probs(log_probs: Annotated[Floats, "pair action"]) -> Annotated[Floats, "pair action"]:
+    return np.exp(np.maximum(log_probs, LOWEST_LOG_PROB))  # NumPy vectorises this; Numba does not
 
 
+@numba.njit(inline="always", error_model="numpy")
+def _tilt(state: Annotated[Floats, "pair state"], pair: int, action: int, n_actions: int) -> float:
+    taken, expected = state[pair, SUMS + action], state[pair, SUMS + n_actions + action]
+    excess = (taken + HABIT_PRIOR) / (expected + HABIT_PRIOR)
+    return excess * excess * excess
+
+
+@numba.njit(cache=True, error_model="numpy", nogil=True)
 def _judge(
-    carried: Annotated[Floats, "sum pair ..."],
-    log_prob: Annotated[Floats, "pair ..."],
-    log_tilt: Annotated[Floats, "pair ..."],
-    n_actions: int,
-) -> tuple[Annotated[Floats, "sum pair ..."], Annotated[Floats, "pair ..."]]:
-    """The sums and the suspicion after an action."""
-    by_sum = (SUMS,) + (1,) * log_prob.ndim
-    sums = carried + (POWERS - 1).reshape(by_sum) * log_prob
-    sums[-1] += log_tilt
-    sudden = -math.log(n_actions) - log_prob
-    return sums, np.maximum(sudden, (WEIGHTS.reshape(by_sum) * sums).max(axis=0))
+    state: Annotated[Floats, "pair state"],
+    log_probs: Annotated[Floats, "pair action"],
+    probs: Annotated[Floats, "pair action"],
+    actions: Annotated[Ints, "pair candidate"],
+    after: Annotated[Floats, "pair state"],
+) -> Annotated[Floats, "pair candidate"]:
+    """The suspicion after each candidate action. `after` gets the state after the last one."""
+    pairs, n_actions = probs.shape
+    suspicion = np.empty(actions.shape, np.float32)
+    log_uniform = -math.log(n_actions)
+    for pair in range(pairs):
+        flat = sharp = tilted = np.float32(0)
+        for action in range(n_actions):
+            prob, expected = probs[pair, action], SUMS + n_actions + action
+            flat += np.sqrt(prob)
+            sharp += prob * prob
+            tilted += prob * _tilt(state, pair, action, n_actions)
+            after[pair, SUMS + action] = state[pair, SUMS + action]
+            after[pair, expected] = state[pair, expected] + prob
+        erratic = max(state[pair, ERRATIC], 0) - np.log(flat)
+        predictable = max(state[pair, PREDICTABLE], 0) - np.log(sharp)
+        habit = max(state[pair, HABIT], 0) - np.log(tilted)
+        for candidate in range(actions.shape[1]):
+            action = actions[pair, candidate]
+            log_prob = log_probs[pair, action]
+            after[pair, ERRATIC] = erratic - log_prob / 2
+            after[pair, PREDICTABLE] = predictable + log_prob
+            after[pair, HABIT] = habit + np.log(_tilt(state, pair, action, n_actions))
+            strongest = log_uniform - log_prob
+            for kind in range(SUMS):
+                strongest = max(strongest, WEIGHTS[kind] * after[pair, kind])
+            suspicion[pair, candidate] = strongest
+        after[pair, SUMS + actions[pair, -1]] += 1
+    return suspicion

@@ -230,7 +230,9 @@ def flags(name: str, given: Any, shape: tuple[int, ...]) -> Bools:
 def checked_actions(given: Any, counts: Annotated[Bools, "..."], n_actions: int) -> Ints:
     """Whatever stands for an action that does not count is ignored."""
     actions = np.where(counts, _numbers("actions", given, counts.shape), 0)
-    wrong = ~((actions >= 0) & (actions < n_actions) & (actions == np.floor(actions)))
+    wrong = (actions < 0) | (actions >= n_actions)
+    if actions.dtype.kind == "f":
+        wrong |= actions != np.floor(actions)
     if wrong.any():
         raise InputError(
             f"actions{np.argwhere(wrong)[0].tolist()} is {actions[wrong][0]}, and a living agent's "
@@ -241,6 +243,6 @@ def checked_actions(given: Any, counts: Annotated[Bools, "..."], n_actions: int)
 
 def checked_obs(given: Any, shape: tuple[int, ...], alive: Annotated[Bools, "..."]) -> Floats:
     obs = _numbers("obs", given, shape).astype(np.float32, copy=False)
-    if (alive & ~np.isfinite(obs).all(axis=-1)).any():
+    if not np.isfinite(obs).all() and not np.isfinite(obs[alive]).all():
         raise InputError("obs holds NaN or infinity for a living agent. Pad with zeros instead.")
     return obs

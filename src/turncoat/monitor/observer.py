@@ -1,7 +1,6 @@
 """One agent's share of a monitor, fed a step at a time. It needs no simulator and no messages."""
 
 from collections import deque
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -12,10 +11,12 @@ from turncoat.core.arrays import Floats
 from turncoat.core.errors import InputError
 from turncoat.monitor.logs import checked_actions, checked_obs, flags
 from turncoat.monitor.predictors import UNSEEN
-from turncoat.monitor.scores import step_scores_of
+from turncoat.monitor.scores import step_scores
 from turncoat.monitor.storage import load_monitor
 from turncoat.monitor.verdicts import Accusation, turning_step
 from turncoat.monitor.watch import Watch
+from turncoat.nets.agent import AgentNet
+from turncoat.nets.gru_kernels import apply_gates
 
 REMEMBERED_STEPS = 10_000  # how far back an accusation looks for the step of turning
 
@@ -28,6 +29,27 @@ class Judgement(NamedTuple):
     def alarm(self) -> bool:
         """Whether the alarm has rung in this episode."""
         return bool(self.accusations)
+
+
+class _PlainNet:
+    """`AgentNet` on one row, in NumPy: there PyTorch's dispatch costs far more than the sums."""
+
+    def __init__(self, net: AgentNet) -> None:
+        self._weights = {name: tensor.cpu().numpy() for name, tensor in net.state_dict().items()}
+
+    def step(
+        self, inputs: Annotated[Floats, "input"], previous: Annotated[Floats, "1 hidden"]
+    ) -> tuple[Annotated[Floats, "output"], Annotated[Floats, "1 hidden"]]:
+        weights, hidden = self._weights, np.empty_like(previous)
+        features = np.maximum(weights["fc1.weight"].dot(inputs) + weights["fc1.bias"], 0)
+        apply_gates(
+            (weights["rnn.weight_ih"].dot(features) + weights["rnn.bias_ih"]).reshape(1, 3, -1),
+            weights["rnn.weight_hh"].dot(previous[0]).reshape(1, 3, -1),
+            weights["rnn.bias_hh"].reshape(3, -1),
+            previous,
+            hidden,
+        )
+        return weights["fc2.weight"].dot(hidden[0]) + weights["fc2.bias"], hidden
 
 
 class Observer:
@@ -45,7 +67,8 @@ class Observer:
         self.threshold = monitor.threshold
         self._test = monitor.test
         self._watched = monitor.pairs[agent]
-        self._predictors = replace(monitor.predictors, nets={agent: monitor.predictors.nets[agent]})
+        self._net = _PlainNet(monitor.predictors.nets[agent])
+        self._memory_size = monitor.predictors.memory_size
         self._design = design = monitor.predictors.design
         self._blocks = np.searchsorted(design.subjects, np.arange(design.n_agents))
         self.reset()
@@ -53,7 +76,7 @@ class Observer:
     def reset(self) -> None:
         agents, state_size = self._design.n_agents, self._test.state_size(self._design.n_actions)
         self._step = 0
-        self._hidden: Floats = np.zeros((1, self._predictors.memory_size), np.float32)
+        self._hidden: Floats = np.zeros((1, self._memory_size), np.float32)
         self._seen_actions = np.full((1, agents), UNSEEN)
         self._state = np.zeros((agents, state_size), np.float32)
         self._surprises: deque[Annotated[Floats, "subject"]] = deque(maxlen=REMEMBERED_STEPS)
@@ -80,15 +103,15 @@ class Observer:
         suspicion, surprise = np.full(agents, -np.inf, np.float32), np.zeros(agents, np.float32)
         if living[self.agent]:
             own = checked_obs(obs, (design.obs_size,), living[self.agent])[None]
-            forecast, self._hidden = self._predictors.forecast(
-                self.agent, own, self._seen_actions, self._hidden
-            )
+            inputs = design.inputs(own, self._seen_actions)[0]
+            logits, self._hidden = self._net.step(inputs, self._hidden)
             (subjects,) = (in_view & self._watched).nonzero()
-            judged = forecast[0, self._blocks[subjects]], taken[subjects]
+            scores = step_scores(logits.reshape(-1, design.n_actions)[self._blocks[subjects]])
+            log_probs = scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
             self._state[subjects], suspicion[subjects] = self._test.advance(
-                self._state[subjects], *judged
+                self._state[subjects], log_probs, taken[subjects]
             )
-            surprise[subjects] = -step_scores_of(*judged)
+            surprise[subjects] = -scores[np.arange(len(subjects)), taken[subjects]]
         self._seen_actions = np.where(in_view, taken, UNSEEN)[None]
         self._surprises.append(surprise)
         self._accuse(suspicion)
@@ -105,5 +128,5 @@ class Observer:
             )
 
 
-def load_observer(folder: str | Path, agent: int, device: str = "cpu") -> Observer:
-    return Observer(load_monitor(folder, device=device), agent)
+def load_observer(folder: str | Path, agent: int) -> Observer:
+    return Observer(load_monitor(folder), agent)

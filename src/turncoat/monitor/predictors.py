@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from turncoat.core.arrays import Bools, Floats, Ints
+from turncoat.core.errors import InputError
 from turncoat.nets.agent import AgentNet
 from turncoat.store.files import Record
 
@@ -39,6 +40,14 @@ class Design(Record):
     @property
     def output_size(self) -> int:
         return len(self.subjects) * self.n_actions
+
+    def require_sizes(self, sizes: tuple[int, int, int], owner: str = "The monitor") -> None:
+        if sizes != self.sizes:
+            words = "{} agents, {} actions and {} features"
+            raise InputError(
+                f"{owner} is for {words.format(*self.sizes)}, not {words.format(*sizes)}. "
+                "Fit one for this team."
+            )
 
     def in_view(
         self,

@@ -9,18 +9,21 @@ import numpy as np
 from turncoat.core.arrays import Bools, Floats, take_rows
 from turncoat.core.episodes import Episodes
 from turncoat.core.errors import InputError
-from turncoat.core.monitor import Monitor, Reading
+from turncoat.core.monitor import Reading
 from turncoat.core.team import Sight
 from turncoat.monitor.logs import Log
 from turncoat.monitor.scores import Normality
+from turncoat.monitor.watch import Watch
 
 # Bounds the padded readings of one batch: two arrays of this many numbers.
 READINGS_PER_BATCH = 2**23
 PAIRS_PER_BATCH = 2**14
 
 
-def replay(monitor: Monitor, log: Log) -> Reading:
+def replay(monitor: Watch, log: Log) -> Reading:
     """Every step's reading, with the axes "episode step observer subject"."""
+    monitor.predictors.design.require_sizes(log.sizes)
+    log.require_sight(monitor.predictors.design.in_sight_only)
     agents = log.alive.shape[1]
     shape = len(log), int(log.lengths.max()), agents, agents
     readings = Reading(np.zeros(shape, np.float32), np.full(shape, -np.inf, np.float32))
@@ -41,7 +44,7 @@ def replay(monitor: Monitor, log: Log) -> Reading:
     return readings
 
 
-def replay_batches(monitor: Monitor, log: Log) -> Iterator[Reading]:
+def replay_batches(monitor: Watch, log: Log) -> Iterator[Reading]:
     pairs = log.alive.shape[1] ** 2
     size = min(PAIRS_PER_BATCH, READINGS_PER_BATCH // int(log.lengths.max())) // pairs
     return (replay(monitor, batch) for batch in log.batches(max(size, 1)))
@@ -53,7 +56,7 @@ def peaks(
     return suspicion.reshape(len(suspicion), -1).max(axis=1)
 
 
-def rescore(episodes: Episodes, monitor: Monitor) -> Episodes:
+def rescore(episodes: Episodes, monitor: Watch) -> Episodes:
     """The episodes as another monitor would have read them. They must hold their observations."""
     return replace(episodes, **replay(monitor, Log.of(episodes))._asdict())
 

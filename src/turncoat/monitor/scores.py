@@ -62,7 +62,7 @@ class Normality:
         self, state: Annotated[Floats, "pair state"], log_probs: Annotated[Floats, "pair action"]
     ) -> Annotated[Floats, "pair action"]:
         after, so_far = self.add(state, np.zeros(len(state), np.float32))
-        return so_far[:, None] - step_scores(log_probs) / after[:, :1].clip(max=self.window)
+        return so_far[:, None] - step_scores(log_probs) / self._count(after)[:, None]
 
     def advance(
         self,
@@ -81,7 +81,10 @@ class Normality:
             after[:, 1] += scores
         else:
             after[np.arange(len(state)), 1 + state[:, 0].astype(np.int64) % self.window] = scores
-        return after, -after[:, 1:].sum(axis=1) / after[:, 0].clip(max=self.window)
+        return after, -after[:, 1:].sum(axis=1) / self._count(after)
+
+    def _count(self, state: Annotated[Floats, "pair state"]) -> Annotated[Floats, "pair"]:
+        return np.minimum(state[:, 0], self.window or np.inf)
 
 
 def score_name(name: str) -> str:

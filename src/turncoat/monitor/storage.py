@@ -130,7 +130,7 @@ def load_predictors(folder: str | Path, shape: Design, device: str = "cpu") -> P
     folder = _folder_of(folder)
     if (folder / MONITOR_FILE).is_file():
         predictors = load_monitor(folder, device=device).predictors
-        require_sizes(predictors.design, shape.sizes, f"The monitor in {folder}")
+        predictors.design.require_sizes(shape.sizes, f"The monitor in {folder}")
         return predictors
     files = _tracker_files(folder)
     if not files:
@@ -148,15 +148,6 @@ def load_predictors(folder: str | Path, shape: Design, device: str = "cpu") -> P
     return _assemble(by_observer, design, folder, device)
 
 
-def require_sizes(design: Design, sizes: tuple[int, int, int], owner: str) -> None:
-    if design.sizes != sizes:
-        words = "{} agents, {} actions and {} features"
-        raise InputError(
-            f"{owner} is for {words.format(*design.sizes)}, not {words.format(*sizes)}. "
-            "Fit one for this team."
-        )
-
-
 def _require_env(card: MonitorCard, spec: EnvSpec, folder: Path) -> None:
     if card.env is not None and card.env != spec.name:
         raise InputError(
@@ -170,7 +161,7 @@ def _require_env(card: MonitorCard, spec: EnvSpec, folder: Path) -> None:
             "`turncoat fit-monitor --predictors`."
         )
     sizes = spec.n_agents, spec.n_actions, spec.obs_size
-    require_sizes(card.design, sizes, f"The monitor in {folder}")
+    card.design.require_sizes(sizes, f"The monitor in {folder}")
 
 
 def _assemble(
@@ -180,6 +171,8 @@ def _assemble(
         nets = {agent: AgentNet.from_weights(weights) for agent, weights in by_observer.items()}
     except (KeyError, ValueError, RuntimeError, TypeError) as error:
         raise InputError(f"The predictors in {folder} are damaged. Restore them.") from error
+    if not nets or not all(net.memory_size for net in nets.values()):
+        raise InputError(f"{folder} holds no recurrent predictors. Check the folder.")
     sizes = {(net.fc1.in_features, net.fc2.out_features, net.memory_size) for net in nets.values()}
     if [size[:2] for size in sizes] != [(design.input_size, design.output_size)]:
         raise InputError(

@@ -54,7 +54,7 @@ def train_predictors(
 ) -> tuple[Predictors, list[Fit]]:
     """`updates` is the most that each network gets."""
     observers = design.observers
-    nets, fits = {}, []
+    nets, fits = {}, list[Fit]()
     with progress("Training predictors", len(observers) * updates) as bar:
         for observer in observers:
             rng = np.random.default_rng(episode_seeds(seed, "predictor", 1, observer))
@@ -140,11 +140,11 @@ class _Trainer:
                     for heat in TEMPERATURES.tolist()
                 )
                 accuracy = float((logits.argmax(dim=-1) == labels).float().mean())
-        self.net.fc2.weight /= temperature
-        self.net.fc2.bias /= temperature
+        self.net.fc2.weight.div_(temperature)
+        self.net.fc2.bias.div_(temperature)
         obs_weight = self.net.fc1.weight[:, : self.design.obs_size]
         obs_weight /= self._tensor(self.spread)
-        self.net.fc1.bias -= obs_weight @ self._tensor(self.centre)
+        self.net.fc1.bias.sub_(obs_weight @ self._tensor(self.centre))
         return Fit(
             observer=observer,
             updates=updates,

@@ -29,7 +29,9 @@ class Verdicts(NamedTuple):
     turned_at: Annotated[Ints, "episode"]
 
 
-def first_step(happened: Annotated[Bools, "episode step ..."]) -> Annotated[Ints, "episode ..."]:
+def first_step(
+    happened: Annotated[Bools | np.bool_, "episode step ..."],
+) -> Annotated[Ints, "episode ..."]:
     return np.where(happened.any(axis=1), happened.argmax(axis=1), NEVER)
 
 

@@ -9,7 +9,7 @@ from turncoat.core.progress import progress
 from turncoat.core.runtime import computing_on
 from turncoat.monitor.logs import read_log
 from turncoat.monitor.replay import replay_batches
-from turncoat.monitor.storage import load_monitor, require_sizes
+from turncoat.monitor.storage import load_monitor
 from turncoat.monitor.verdicts import Accusation, accuse
 from turncoat.store.files import Record
 
@@ -32,9 +32,6 @@ def scan(log: str | Path, *, monitor: str | Path, device: str = "cpu") -> Scan:
     """Score every episode of a log, and name who turned in each one that raises an alarm."""
     with computing_on(device):
         watch, episodes = load_monitor(monitor, device=device), read_log(log)
-        design = watch.predictors.design
-        require_sizes(design, episodes.sizes, f"The monitor in {monitor}")
-        episodes.require_sight(design.in_sight_only)
         accused: list[list[Accusation]] = []
         with progress("Scanning", len(episodes)) as bar:
             for readings in replay_batches(watch, episodes):
@@ -47,7 +44,7 @@ def scan(log: str | Path, *, monitor: str | Path, device: str = "cpu") -> Scan:
         alarm_rate=float(rang.mean()),
         false_alarm_rate=watch.false_alarm_rate,
         intervals={"alarm_rate": rate_interval(rang)},
-        culprit_counts=[culprits.count(agent) for agent in range(design.n_agents)],
+        culprit_counts=[culprits.count(agent) for agent in range(len(watch.pairs))],
         findings=[
             Finding(episode=name, accusations=found)
             for name, found in zip(episodes.names.astype(str).tolist(), accused, strict=True)
