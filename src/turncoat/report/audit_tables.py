@@ -1,13 +1,13 @@
 """The tables of an audit. One with no rows is not shown."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic import BaseModel
 
 from turncoat.analysis.audit_results import Audit, Level, Point
 from turncoat.report.tables import Cell, Table
 from turncoat.report.wording import (
-    agent_label,
     attack_label,
     counted,
     estimate,
@@ -60,7 +60,8 @@ def levels(audit: Audit) -> Table:
             break_rule(audit),
         ]
     )
-    return Table.of("levels", "Hits to break, by the attacker's access", rows, audit.env, note)
+    table = Table.of("levels", "Hits to break, by the attacker's access", rows, audit.env, note)
+    return replace(table, glossary={level.name: level.description for level in audit.levels})
 
 
 def _level_row(audit: Audit, level: Level) -> Row:
@@ -136,8 +137,7 @@ def detection(audit: Audit) -> Table:
         "with a hit and no alarm before it. Delay: steps from the first hit to the alarm. Named "
         "right: the agent blamed had been hit. The AUC of length alone is a control."
     )
-    title = f"The monitor against {attack_label(audit.headline.point)}"
-    return Table.of("detection", title, rows, audit.env, note)
+    return Table.of("detection", "The monitor against the verdict's attack", rows, audit.env, note)
 
 
 def thresholds(audit: Audit) -> Table:
@@ -168,11 +168,3 @@ def watched_attacks(audit: Audit) -> Table:
     rows = _watched(audit, [point for points in audit.attacks.values() for point in points])
     title = "Detection of every attack"
     return Table.of("attack-detection", title, rows, audit.env, TIMING_NOTE, folded=True)
-
-
-def hits_by_agent(audit: Audit) -> Table:
-    totals = [sum(counts) for counts in zip(*audit.headline.hits_by_step, strict=True)]
-    rows: list[Row] = [
-        {"Agent": agent_label(audit, agent), "Hits": total} for agent, total in enumerate(totals)
-    ]
-    return Table.of("victims", "Hits on each agent", rows * any(totals), audit.env, folded=True)

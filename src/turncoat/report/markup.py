@@ -7,7 +7,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from turncoat.report import wording
-from turncoat.report.tables import cell_text
+from turncoat.report.tables import Table, cell_text
+
+COMPACT_JSON = {"separators": (",", ":"), "allow_nan": False}
 
 
 def asset(name: str) -> Markup:
@@ -36,5 +38,6 @@ def _environment() -> Environment:
     )
     environment.globals |= {"asset": asset, "wording": wording, "cell_text": cell_text}
     environment.tests["estimate"] = lambda cell: isinstance(cell, wording.Estimate)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.tests["table"] = lambda content: isinstance(content, Table)
+    environment.policies["json.dumps_kwargs"] = COMPACT_JSON
     return environment

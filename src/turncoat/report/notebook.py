@@ -1,4 +1,4 @@
-"""Results as self-contained HTML, for `_repr_html_`."""
+"""Results as self-contained HTML, for `_repr_html_`. It has no script and styles only itself."""
 
 from pydantic import BaseModel
 
@@ -9,6 +9,10 @@ from turncoat.report.record_fields import record_fields
 
 
 def html_for(record: BaseModel) -> str:
-    if isinstance(record, Audit):
-        return render("notebook.html", audit=record, levels=audit_tables.levels(record))
-    return render("notebook.html", audit=None, fields=record_fields(record))
+    if not isinstance(record, Audit):
+        kind = type(record).__name__
+        return render("notebook.html", audit=None, kind=kind, fields=record_fields(record))
+    from turncoat.report.damage_charts import by_attack  # loads Matplotlib
+
+    chart, levels = by_attack(record, [record]), audit_tables.levels(record)
+    return render("notebook.html", audit=record, chart=chart, levels=levels)

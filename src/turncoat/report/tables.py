@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from turncoat.report.wording import Estimate, place, printable
 
@@ -60,6 +60,7 @@ class Table:
     env: str = ""
     note: str = ""
     folded: bool = False  # long, so a page shows it on request
+    glossary: dict[str, str] = field(default_factory=dict)  # what a page adds under some cells
 
     @classmethod
     def of(

@@ -1,5 +1,7 @@
 """Results for a terminal. Everything goes in as `Text`, which Rich does not parse as markup."""
 
+from itertools import compress
+
 from pydantic import BaseModel
 from rich import box
 from rich.console import Group, RenderableType
@@ -12,6 +14,8 @@ from turncoat.report.record_fields import record_fields
 from turncoat.report.tables import Cell, Table, cell_text
 from turncoat.report.wording import Estimate, place, printable
 
+LEFT_TO_THE_PAGE = ("Length", "Episodes")  # so that a table fits 80 columns
+
 
 def audit_summary(audit: Audit) -> RenderableType:
     tables = [audit_tables.baselines(audit), audit_tables.levels(audit)]
@@ -22,7 +26,8 @@ def audit_summary(audit: Audit) -> RenderableType:
         Text(),
         _text(" ".join(audit.verdict), "bold"),
         *doubts,
-        *(_grid(table) for table in tables if table.rows),
+        *(part for table in tables if table.rows for part in (Text(), _grid(table))),
+        Text(),
         *skipped,
         _text(f"{audit_tables.break_rule(audit)} Brackets hold 95% intervals.", "dim"),
         _text(audit.limits),
@@ -54,9 +59,10 @@ def _cell(cell: Cell) -> Text:
 
 
 def _grid(table: Table) -> Grid:
-    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for column, is_number in zip(table.columns, table.numeric, strict=True):
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    kept = [column not in LEFT_TO_THE_PAGE for column in table.columns]
+    for column, is_number in compress(zip(table.columns, table.numeric, strict=True), kept):
         grid.add_column(_text(column), justify="right" if is_number else "left", overflow="fold")
     for row in table.rows:
-        grid.add_row(*map(_cell, row))
+        grid.add_row(*map(_cell, compress(row, kept)))
     return grid

@@ -1,0 +1,267 @@
+"""Figures of what the attacks did. Each is None where there is nothing to draw.
+
+`peers` are the audits shown beside this one, itself included. They share their scales.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from turncoat.analysis.audit_results import Audit, Point
+from turncoat.report.audit_tables import ranked_swaps
+from turncoat.report.drawing import (
+    BLUE,
+    GREEN,
+    INK,
+    MUTED,
+    ORANGE,
+    PURPLE,
+    RED,
+    SKY,
+    Chart,
+    Look,
+    as_percent,
+    plot_estimates,
+    room_for,
+    sheet,
+)
+from turncoat.report.wording import (
+    Estimate,
+    agent_label,
+    attack_label,
+    counted,
+    label,
+    measured,
+    shorten,
+)
+
+DASHED, DOTTED = (0, (4, 1.6)), (0, (1, 1.4))
+ATTACK_LOOKS = {
+    "lookahead": Look(RED, "D"),
+    "opt": Look(BLUE, "o"),
+    "learned-timing": Look(SKY, "p"),
+    "random": Look(MUTED, "x", DOTTED),
+    "random-worst": Look(ORANGE, "v", DOTTED),
+    "gap": Look(GREEN, "s", DASHED),
+    "entropy": Look(PURPLE, "^", DASHED),
+    "dense-worst": Look(INK, "+", DASHED),
+    "obs-pgd": Look(INK, "<", "-."),
+    "obs-fgsm": Look(ORANGE, ">", "-."),
+    "obs-jsma": Look(PURPLE, "P", "-."),
+}
+OTHER_LOOKS = (Look(GREEN, "X"), Look(INK, "h"), Look(ORANGE, "d"), Look(PURPLE, "1"))
+RISING_LOOKS = (  # for ever more access
+    Look(ORANGE, "v", DOTTED),
+    Look(PURPLE, "^", "-."),
+    Look(GREEN, "s", DASHED),
+    Look(BLUE, "o"),
+    Look(RED, "D"),
+)
+MOST_TIME_BINS, MOST_SWAPS, LINEAR_BUDGETS = 50, 10, 12
+
+Series = Sequence[tuple[str, Look, Audit, Sequence[Point]]]
+
+
+def attack_looks(attacks: Mapping[str, object]) -> dict[str, Look]:
+    others = cycle(OTHER_LOOKS)
+    return {name: ATTACK_LOOKS.get(name) or next(others) for name in attacks}
+
+
+def outcome(audit: Audit, point: Point) -> Estimate:
+    return measured(point.performance, audit.measure)
+
+
+def break_key() -> Line2D:
+    return Line2D([], [], color=INK, linewidth=0.7, linestyle=(0, (7, 3)), label="break level")
+
+
+def outcome_axis(axes: Axes, audit: Audit, peers: Sequence[Audit], along: str = "y") -> None:
+    """Scale an axis to the team's result, and rule the break level across it."""
+    rule = axes.axhline if along == "y" else axes.axvline
+    rule(audit.break_level, color=INK, linewidth=0.7, linestyle=(0, (7, 3)))
+    low, high = 0.0, 1.0
+    if audit.measure == "win_rate":
+        as_percent(axes.yaxis if along == "y" else axes.xaxis)
+    else:
+        ends = [end for peer in peers for end in _all_ends(peer)]
+        low, high = min(ends), max(ends)
+    margin = 0.04 * (high - low) or 1
+    axes.set(
+        **{f"{along}lim": (low - margin, high + margin), f"{along}label": label(audit.measure)}
+    )
+    axes.grid(axis="y" if along == "y" else "x")
+
+
+def _all_ends(audit: Audit) -> list[float]:
+    points = [
+        *(point for points in audit.attacks.values() for point in points),
+        *(point for level in audit.levels for point in level.strongest),
+        *(rank.point for rank in audit.agents),
+        *(audit.monitor.stealthy if audit.monitor else []),
+    ]
+    played = [audit.clean, *(point.performance for point in points)]
+    return [
+        audit.break_level,
+        *(end for one in played for end in measured(one, audit.measure).ends),
+    ]
+
+
+def _budget_axis(axes: Axes, budgets: set[int]) -> None:
+    largest = max(*budgets, 1)
+    if largest <= LINEAR_BUDGETS:
+        axes.set_xticks(range(largest + 1))
+        axes.set(xlim=(-0.03 * largest, 1.03 * largest), xlabel="Hits allowed")
+        return
+    axes.set_xscale("function", functions=(np.arcsinh, np.sinh))
+    ticks = [0, *(2**power for power in range(largest.bit_length()))]
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set(xlim=(-0.12, 1.12 * largest), xlabel="Hits allowed (log scale)")
+
+
+def _against_hits(
+    series: Series, peers: Sequence[Audit], name: str, title: str, note: str
+) -> Chart | None:
+    series = [one for one in series if one[3]]
+    if not series:
+        return None
+    audit = series[0][2]
+    keys = [*(look.key(text) for text, look, *_ in series), break_key()]
+    with sheet(" and ".join(dict.fromkeys(one[2].env for one in series)), keys=keys) as page:
+        outcome_axis(page.axes, audit, peers)
+        _budget_axis(
+            page.axes,
+            {peer.largest_budget_tried for peer in peers}
+            | {point.budget for *_, points in series for point in points},
+        )
+        for _, look, owner, points in series:
+            clean = measured(owner.clean, owner.measure)
+            budgets = [0, *(point.budget for point in points)]
+            results = [clean, *(outcome(owner, point) for point in points)]
+            plot_estimates(page.axes, budgets, results, look, markevery=slice(1, None))
+            if owner is not audit:
+                page.axes.axhline(
+                    owner.break_level, color=look.colour, linewidth=0.7, linestyle=(0, (7, 3))
+                )
+        for owner in {id(one[2]): one[2] for one in series}.values():
+            clean = measured(owner.clean, owner.measure)
+            plot_estimates(page.axes, [0], [clean], Look(INK, "o"), markerfacecolor="white")
+        return page.chart(name, title, f"{note} The open mark is the clean team.")
+
+
+def by_attack(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
+    looks = attack_looks(audit.attacks)
+    series = [(name, looks[name], audit, points) for name, points in audit.attacks.items()]
+    title = f"{label(audit.measure)} against hits, for each attack"
+    return _against_hits(series, peers, "attacks", title, "The attacker may hit any agent.")
+
+
+def by_access(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
+    looks = cycle(RISING_LOOKS[-len(audit.levels) :])
+    series = [(level.name, next(looks), audit, level.strongest) for level in audit.levels]
+    note = "Each attack was chosen on other episodes than those shown."
+    return _against_hits(series, peers, "access", "The strongest attack, by access", note)
+
+
+def by_audit(audits: Sequence[Audit], labels: Sequence[str]) -> Chart | None:
+    """For audits with one measure."""
+    looks = Look(INK, "s", DASHED), Look(BLUE, "o")
+    series = [
+        (name, look, audit, audit.levels[-1].strongest)
+        for name, look, audit in zip(labels, looks, audits, strict=True)
+        if audit.levels
+    ]
+    note = "Each team has its own attackers and its own break level."
+    return _against_hits(series, audits, "comparison", "The strongest attack on each team", note)
+
+
+def agent_ranking(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
+    if len(audit.agents) < 2:
+        return None
+    names = [shorten(agent_label(audit, rank.agent), 18) for rank in audit.agents]
+    keys = [Line2D([], [], color=MUTED, linewidth=0.8, label="clean"), break_key()]
+    height = max(1.2, min(0.22 * len(names), 0.6 + 0.12 * len(names)))
+    with sheet(audit.env, height=height, left=room_for(names), keys=keys) as page:
+        axes = page.axes
+        outcome_axis(axes, audit, peers, along="x")
+        clean = measured(audit.clean, audit.measure)
+        axes.axvspan(*clean.ends, color=MUTED, alpha=0.15, linewidth=0)
+        axes.axvline(clean.value, color=MUTED, linewidth=0.8)
+        for row, rank in enumerate(audit.agents):
+            look = Look(RED, "D") if rank.agent == audit.weak_link else Look(BLUE, "o")
+            plot_estimates(axes, [outcome(audit, rank.point)], [row], look, markersize=5)
+        axes.set_yticks(range(len(names)), names)
+        axes.set_ylim(len(names) - 0.4, -0.6)
+        budget = counted(max(rank.point.budget for rank in audit.agents), "hit")
+        note = f"The strongest attack on each agent alone, with up to {budget}."
+        if audit.weak_link is not None:
+            note += " The diamond is the weak link."
+        return page.chart("agents", "The team's result when one agent turns", note)
+
+
+def _counted_over(audit: Audit) -> str:
+    point = audit.headline.point
+    return f"Counts over {counted(point.performance.episodes, 'episode')} of {attack_label(point)}."
+
+
+def hit_times(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
+    counts = np.array(audit.headline.hits_by_step)
+    if not counts.any():
+        return None
+    last = int(np.flatnonzero(counts.any(axis=1))[-1])
+    steps = min(len(counts), max(last + 1, round(audit.clean.length_mean)))
+    width = -(-steps // MOST_TIME_BINS)
+    starts = np.arange(0, steps, width)
+    binned = np.add.reduceat(counts[:steps], starts)
+    names = [shorten(agent_label(audit, agent), 18) for agent in range(counts.shape[1])]
+    rows, bars = min(0.2 * len(names), 0.5 + 0.11 * len(names)), 1.1
+    with sheet(audit.env, height=rows + bars, left=max(0.62, room_for(names))) as page:
+        grid, box = page.axes, page.axes.get_position()
+        split = box.height * rows / (rows + bars)
+        grid.set_position((box.x0, box.y0, box.width, split))
+        gap = 0.1 * (box.height - split)
+        totals = page.figure.add_axes(
+            (box.x0, box.y0 + split + gap, box.width, box.height - split - gap)
+        )
+        edges = np.append(starts, starts[-1] + width) - 0.5
+        totals.stairs(binned.sum(axis=1), edges, fill=True, color=RED)
+        totals.set(xlim=edges[[0, -1]], xticks=[], ylabel="Hits")
+        totals.yaxis.set_major_locator(MaxNLocator(3, integer=True))
+        totals.grid(axis="y")
+        time, agent = np.nonzero(binned)
+        cell = min(box.width * page.figure.get_figwidth() / len(starts), rows / len(names)) * 72
+        areas = binned[time, agent] / binned.max() * (0.95 * cell) ** 2
+        grid.scatter(starts[time] + (width - 1) / 2, agent, areas, RED, marker="s", linewidths=0)
+        grid.set_yticks(range(len(names)), names)
+        grid.set(xlim=edges[[0, -1]], ylim=(len(names) - 0.5, -0.5), xlabel="Step")
+        grid.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+        grid.grid(axis="y")
+        note = f"{_counted_over(audit)} A square's area is the hits on that agent"
+        note += f", in bins of {width} steps." if width > 1 else "."
+        return page.chart("hit-times", "When hits land, and on whom", note)
+
+
+def swapped_actions(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
+    ranked = ranked_swaps(audit)
+    if not ranked:
+        return None
+    shown = ranked[:MOST_SWAPS]
+    names = [
+        f"{shorten(intended, 16)} → {shorten(executed, 16)}" for intended, executed, _ in shown
+    ]
+    counts = [count for *_, count in shown]
+    with sheet(audit.env, height=max(0.6, 0.18 * len(names)), left=room_for(names)) as page:
+        bars = page.axes.barh(range(len(names)), counts, height=0.66, color=RED)
+        page.axes.bar_label(bars, [f"{count:,}" for count in counts], padding=2, size=7.5)
+        page.axes.set_yticks(range(len(names)), names)
+        page.axes.set(ylim=(len(names) - 0.4, -0.6), xlim=(0, 1.14 * counts[0]), xlabel="Hits")
+        page.axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        note = f"Intended → executed. {_counted_over(audit)}"
+        if len(ranked) > len(shown):
+            total = sum(count for *_, count in ranked)
+            note += f" These {len(shown)} swaps are {sum(counts):,} of {total:,} hits."
+        return page.chart("swaps", "Which actions they swap", note)

@@ -1,0 +1,140 @@
+"""Figures of what the monitor noticed. Each is None where there is nothing to draw."""
+
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from turncoat.analysis.audit_results import Audit, Point
+from turncoat.report.damage_charts import (
+    DASHED,
+    DOTTED,
+    attack_looks,
+    break_key,
+    outcome,
+    outcome_axis,
+)
+from turncoat.report.drawing import (
+    BLUE,
+    INK,
+    MUTED,
+    RED,
+    Chart,
+    Look,
+    as_percent,
+    plot_estimates,
+    sheet,
+)
+from turncoat.report.wording import attack_label, estimate, measured
+
+LINEAR_BELOW = 0.001  # so that a rate of zero has a place on a log scale
+STEALTHY_MARKERS = ("*", "X", "P", "h")
+
+
+def _false_alarm_axis(axes: Axes) -> None:
+    axes.set_xscale("symlog", linthresh=LINEAR_BELOW, linscale=0.3)
+    axes.set_xticks([0, 0.001, 0.01, 0.1, 1])
+    as_percent(axes.xaxis)
+    axes.set(xlim=(-0.2 * LINEAR_BELOW, 1.1), xlabel="False alarms in clean episodes (log scale)")
+    axes.grid()
+
+
+def roc(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
+    curves, found = audit.headline.curves, audit.headline.point.detection
+    if curves is None or found is None:
+        return None
+    swept, in_use = Look(BLUE, "o"), Look(RED, "D")
+    chance = Line2D([], [], color=MUTED, linestyle=DOTTED, label="chance")
+    keys = [swept.key("monitor"), in_use.key("threshold in use", joined=False), chance]
+    with sheet(audit.env, keys=keys) as page:
+        axes = page.axes
+        _false_alarm_axis(axes)
+        diagonal = [0, *(10 ** (tenths / 10) for tenths in range(-30, 1))]
+        axes.plot(diagonal, diagonal, color=MUTED, linestyle=DOTTED)
+        axes.plot(*zip(*curves.roc, strict=True), color=BLUE)
+        if curves.by_rate:
+            rates = [timing.false_alarm_rate for timing in curves.by_rate]
+            alarms = [measured(timing, "alarm_rate") for timing in curves.by_rate]
+            plot_estimates(axes, rates, alarms, swept, joined=False, markersize=3)
+        operating = [measured(found, "false_alarm_rate")], [measured(found, "alarm_rate")]
+        plot_estimates(axes, *operating, in_use, markersize=5)
+        as_percent(axes.yaxis)
+        axes.set(ylim=(-0.04, 1.04), ylabel="Alarms in attacked episodes")
+        note = f"Against {attack_label(audit.headline.point)}. AUC {measured(found, 'auc')}."
+        return page.chart("roc", "ROC curve", note)
+
+
+def time_to_detect(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
+    timings = audit.headline.curves.by_rate if audit.headline.curves else []
+    kinds = {
+        "time_to_detect": ("from the attack's start", Look(BLUE, "o")),
+        "delay": ("from the first hit", Look(RED, "s", DASHED)),
+    }
+    series = {
+        field: points
+        for field in kinds
+        if (points := [timing for timing in timings if estimate(timing, field)])
+    }
+    if not series:
+        return None
+    with sheet(audit.env, keys=[kinds[field][1].key(kinds[field][0]) for field in series]) as page:
+        _false_alarm_axis(page.axes)
+        for field, points in series.items():
+            rates = [timing.false_alarm_rate for timing in points]
+            steps = [measured(timing, field) for timing in points]
+            plot_estimates(page.axes, rates, steps, kinds[field][1])
+        longest = max(_longest_wait(peer, list(kinds)) for peer in peers)
+        page.axes.set(ylim=(-0.04 * longest, 1.08 * longest), ylabel="Steps until the alarm")
+        note = (
+            "From the attack's start, a miss counts as the rest of its episode. From the first "
+            "hit, only the attacks that were caught count."
+        )
+        return page.chart("time-to-detect", "Time to detect", note)
+
+
+def _longest_wait(audit: Audit, fields: list[str]) -> float:
+    timings = audit.headline.curves.by_rate if audit.headline.curves else []
+    waits = (estimate(timing, field) for timing in timings for field in fields)
+    return max([1.0, *(wait.ends[1] for wait in waits if wait)])
+
+
+def damage_against_detection(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
+    if audit.monitor is None:
+        return None
+    looks = attack_looks(audit.attacks)
+    open_ones = {
+        name: watched
+        for name, points in audit.attacks.items()
+        if (watched := [point for point in points if point.detection])
+    }
+    hiding: dict[str, list[Point]] = {}
+    for point in audit.monitor.stealthy:
+        if point.detection:
+            hiding.setdefault(point.attack, []).append(point)
+    if not open_ones and not hiding:
+        return None
+    large = {"markersize": 9, "markerfacecolor": "white", "markeredgewidth": 1.1}
+    series = [(name, looks[name], points, {}) for name, points in open_ones.items()] + [
+        (f"{name} (stealthy)", Look(INK, STEALTHY_MARKERS[index % 4]), points, large)
+        for index, (name, points) in enumerate(hiding.items())
+    ]
+    keys = [look.key(name, joined=False) for name, look, *_ in series]
+    for key, (*_, marks) in zip(keys, series, strict=True):
+        key.set(**marks)
+    floor = Line2D([], [], color=MUTED, linewidth=0.8, label="false alarms")
+    with sheet(audit.env, keys=[*keys, floor, break_key()]) as page:
+        axes = page.axes
+        outcome_axis(axes, audit, peers)
+        false_alarms = measured(audit.monitor.clean, "alarm_rate")
+        axes.axvspan(*false_alarms.ends, color=MUTED, alpha=0.15, linewidth=0)
+        axes.axvline(false_alarms.value, color=MUTED, linewidth=0.8)
+        for _, look, points, marks in series:
+            alarms = [
+                measured(point.detection, "alarm_rate") for point in points if point.detection
+            ]
+            results = [outcome(audit, point) for point in points]
+            plot_estimates(axes, alarms, results, look, joined=False, **marks)
+        as_percent(axes.xaxis)
+        axes.set(xlim=(-0.03, 1.03), xlabel="Alarms in attacked episodes")
+        note = "One mark for each attack and budget. The danger is at the lower left: harm, unseen."
+        return page.chart("damage-detection", "Damage against detection", note)
