@@ -1,6 +1,5 @@
 """Turn a map into the arrays that the compiled battle reads."""
 
-import math
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -84,11 +83,8 @@ def _starting_units(
     units["health"], units["shield"] = stats["health"], stats["shield"]
     units["energy"] = STARTING_ENERGY
     units["target"] = NOBODY
-    allies, enemies = units[:n_allies], units[n_allies:]
-    (ally_x, ally_y), (enemy_x, enemy_y) = battle_map.allies[0].at, battle_map.enemies[0].at
-    bearing = math.atan2(enemy_y - ally_y, enemy_x - ally_x)
-    allies["facing_x"], allies["facing_y"] = math.cos(bearing), math.sin(bearing)
-    enemies["facing_x"], enemies["facing_y"] = -math.cos(bearing), -math.sin(bearing)
+    units["facing_y"] = -1  # the game creates units facing south
+    enemies = units[n_allies:]
     enemies["has_goal"] = battle_map.enemy_order == "attack_move"
-    enemies["goal_x"], enemies["goal_y"] = battle_map.attack_point or (ally_x, ally_y)
+    enemies["goal_x"], enemies["goal_y"] = battle_map.attack_point or battle_map.allies[0].at
     return units

@@ -9,6 +9,8 @@ from turncoat.envs.battle.behaviour import act
 from turncoat.envs.battle.healing import regenerate
 from turncoat.envs.battle.observation import direction, is_legal, observe, target_of
 from turncoat.envs.battle.records import (
+    ALLIES,
+    ENEMIES,
     FIRST_ATTACK,
     HEAL,
     LOOPS_PER_STEP,
@@ -16,26 +18,24 @@ from turncoat.envs.battle.records import (
     NORTH,
     Record,
     Records,
+    can_hit,
     cold_kernel,
     entry_point,
     kernel,
 )
 from turncoat.envs.battle.scoring import WIN_REWARD, can_fight, enemy_worth
-from turncoat.envs.battle.weapons import can_hit, explode_banelings, land_shots
+from turncoat.envs.battle.targeting import SCAN_INTERVAL
+from turncoat.envs.battle.weapons import explode_banelings, land_shots
 from turncoat.envs.simulator import next_uniform
 
 # Raise this with any change to how a battle plays out. Numba's cache watches this file alone, so
 # the edit also makes it recompile the kernels of the other files.
-VERSION = "0"
+VERSION = "1"
 
 MOVE_DISTANCE = 2.0
 LOOPS_BEFORE_START = 2  # the game runs these before SMAC's first observation
+ORDER_DELAY = 1  # loops for which the previous orders still stand
 ALL_LEGAL = -1
-REORDER_CANCELS = 0.0  # TUNE
-ORDER_DELAY = 0.0  # TUNE
-KEEP_BACKSWING = 0.0  # TUNE
-FORMATION = 0.0  # TUNE
-ID_MODEL = 0.0  # TUNE
 
 
 @entry_point
@@ -73,22 +73,11 @@ def advance(
         worth = enemy_worth(battle, arena)
         if starting:
             _draw_start(battle, arena, stream)
-        loops = int(LOOPS_BEFORE_START) if starting else LOOPS_PER_STEP
-        _play(
-            battle,
-            stats,
-            arena,
-            routes,
-            stream,
-            turns,
-            loops,
-            steps[row] * LOOPS_PER_STEP,
-            actions[row],
-        )
+        _play(battle, stats, arena, routes, stream, turns, actions[row], starting)
         if not starting:
             steps[row] += 1
-            standing = can_fight(battle, stats, arena, np.int64(0))
-            won[row] = standing and not can_fight(battle, stats, arena, np.int64(1))
+            standing = can_fight(battle, stats, arena, np.int64(ALLIES))
+            won[row] = standing and not can_fight(battle, stats, arena, np.int64(ENEMIES))
             terminated[row] = won[row] or not standing
             truncated[row] = steps[row] >= arena.step_limit and not terminated[row]
             earned = abs(worth - enemy_worth(battle, arena)) + WIN_REWARD * won[row]
@@ -103,14 +92,10 @@ def _draw_start(units: Records, arena: Record, rng: Seeds) -> None:
     shift_x = (2 * next_uniform(rng, 0) - 1) * arena.attack_spread[0]
     shift_y = (2 * next_uniform(rng, 0) - 1) * arena.attack_spread[1]
     lowest, highest = arena.n_allies, len(units) - 1
-    mean_x, mean_y = 0.0, 0.0
     for enemy in range(arena.n_allies, len(units)):
-        mean_x += units[enemy].x / (len(units) - arena.n_allies)
-        mean_y += units[enemy].y / (len(units) - arena.n_allies)
-    for enemy in range(arena.n_allies, len(units)):
-        units[enemy].goal_x += shift_x + FORMATION * (units[enemy].x - mean_x)
-        units[enemy].goal_y += shift_y + FORMATION * (units[enemy].y - mean_y)
-        if next_uniform(rng, 0) < 0.5 + ID_MODEL:
+        units[enemy].goal_x += shift_x
+        units[enemy].goal_y += shift_y
+        if next_uniform(rng, 0) < 0.5:
             units[lowest].listed = enemy
             lowest += 1
         else:
@@ -127,12 +112,9 @@ def _give_orders(units: Records, stats: Records, arena: Record, actions: Ints) -
             target = target_of(units, stats, arena, agent, action)
             if stats[agent].delivery != HEAL and not can_hit(stats, agent, target):
                 continue  # the game refuses the order, so the last one stands
-        if target != unit.target or REORDER_CANCELS > 0:
-            if not (REORDER_CANCELS < 0 and target != NOBODY):
-                unit.windup = 0
-        if target != unit.target or target == NOBODY or KEEP_BACKSWING == 0:
-            unit.backswing = 0
-        unit.target = target
+        if target != unit.target:
+            unit.windup = 0
+        unit.target, unit.backswing = target, 0
         unit.has_goal = NORTH <= action < FIRST_ATTACK
         dx, dy = direction(action)
         unit.goal_x, unit.goal_y = unit.x + MOVE_DISTANCE * dx, unit.y + MOVE_DISTANCE * dy
@@ -146,9 +128,8 @@ def _play(
     routes: Ints,
     rng: Seeds,
     turns: Ints,
-    loops: int,
-    clock: int,
     actions: Ints,
+    starting: bool,
 ) -> None:
     """Run the game. Units take their turns in an order drawn afresh for each step."""
     for me in range(len(units)):
@@ -157,13 +138,13 @@ def _play(
         turns[swap] = me
         if units[me].health > 0:
             regenerate(units[me], stats[me])
-    for loop in range(loops):
-        if loop == ORDER_DELAY and actions[0] >= 0:
+    for loop in range(LOOPS_BEFORE_START if starting else LOOPS_PER_STEP):
+        if loop == ORDER_DELAY and not starting:
             _give_orders(units, stats, arena, actions)
         for turn in range(len(units)):
             me = turns[turn]
             land_shots(units, stats, arena, me)
             if units[me].health > 0:
-                act(units, stats, arena, routes, rng, me, clock + loop)
+                act(units, stats, arena, routes, rng, me, (loop + turn) % SCAN_INTERVAL == 0)
         if arena.has_banelings:
             explode_banelings(units, stats, arena)

@@ -9,7 +9,7 @@ from turncoat.core.env import EnvSpec, Scene, Step
 from turncoat.core.errors import InputError
 from turncoat.envs.battle.blueprint import Blueprint
 from turncoat.envs.battle.engine import ALL_LEGAL, advance
-from turncoat.envs.battle.observation import MOVE_FLAGS, RELATION_FIELDS, SIGHT_RANGE
+from turncoat.envs.battle.observation import MOVE_FLAGS, SIGHT_RANGE
 from turncoat.envs.battle.records import HEAL, MAP_SIZE, World
 from turncoat.envs.simulator import Simulator
 
@@ -90,8 +90,7 @@ def _describe(name: str, version: str, blueprint: Blueprint) -> EnvSpec:
     n_enemies = len(blueprint.stats) - n_agents
     ally_traits, enemy_traits = (int(1 + bit + arena["type_bits"]) for bit in arena["shield_bits"])
     action_names = _action_names(blueprint, n_agents, n_enemies)
-    relation = [0, 0, -1, -1]
-    assert len(relation) == RELATION_FIELDS
+    relation = [0, 0, -1, -1]  # the lowest flag, distance, dx and dy
     low = (
         [0] * MOVE_FLAGS
         + (relation + [0] * enemy_traits) * n_enemies

@@ -8,7 +8,9 @@ import numpy as np
 from turncoat.core.arrays import Bools, Floats, Ints
 from turncoat.envs.battle.healing import MAX_ENERGY
 from turncoat.envs.battle.records import (
+    ALLIES,
     EAST,
+    ENEMIES,
     FIRST_ATTACK,
     HEAL,
     MAP_SIZE,
@@ -96,11 +98,11 @@ def _write_obs(
     for number in range(len(units) - n_allies):
         enemy, flag = units[n_allies + number].listed, legal[FIRST_ATTACK + number]
         _write_sighting(viewer, units[enemy], stats[enemy], arena, flag, out, at)
-        at += RELATION_FIELDS + 1 + arena.shield_bits[1] + arena.type_bits
+        at += RELATION_FIELDS + 1 + arena.shield_bits[ENEMIES] + arena.type_bits
     for ally in range(n_allies):
         if ally != agent:
             _write_sighting(viewer, units[ally], stats[ally], arena, np.True_, out, at)
-            at += RELATION_FIELDS + 1 + arena.shield_bits[0] + arena.type_bits
+            at += RELATION_FIELDS + 1 + arena.shield_bits[ALLIES] + arena.type_bits
     out[at] = viewer.health / stats[agent].health
     _write_traits(viewer, stats[agent], arena, out, at + 1)
 
@@ -114,9 +116,9 @@ def _write_state(units: Records, stats: Records, arena: Record, out: Floats) -> 
         position_at = at + 2 - stat.side  # only allies have a cooldown
         if unit.health > 0:
             out[at] = unit.health / stat.health
-            if stat.side == 0 and stat.delivery == HEAL:
+            if stat.side == ALLIES and stat.delivery == HEAL:
                 out[at + 1] = unit.energy / MAX_ENERGY
-            elif stat.side == 0:
+            elif stat.side == ALLIES:
                 out[at + 1] = max(unit.cooldown, 0.0) / stat.cooldown_scale
             out[position_at] = unit.x / MAP_SIZE - 0.5
             out[position_at + 1] = unit.y / MAP_SIZE - 0.5

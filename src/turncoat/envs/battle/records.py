@@ -13,6 +13,7 @@ LOOPS_PER_SECOND = 16
 LOOPS_PER_STEP = 8
 NOBODY = -1
 
+ALLIES, ENEMIES = range(2)
 NO_OP, STOP, NORTH, SOUTH, EAST, WEST, FIRST_ATTACK = range(7)
 INSTANT, MISSILE, BEAMS, BLAST, HEAL = range(5)  # how a weapon delivers
 GROUND, TALL, AIR = range(3)  # bodies collide within a layer only
@@ -58,7 +59,7 @@ UNIT = np.dtype(
         ("detour", "i1"),  # +1 or -1 while passing a blocker on the left or the right
         ("has_goal", "?"),
         ("exploded", "?"),
-        ("spare", "i1", (3,)),  # NumPy copies records without gaps much faster
+        ("spare", "i1", (3,)),  # keeps the next record aligned
     ]
 )
 
@@ -124,6 +125,11 @@ def within(units: Records, stats: Records, me: int, other: int, reach: float) ->
 
 
 @kernel
+def can_hit(stats: Records, me: int, other: int) -> bool:
+    return stats[other].layer != AIR or stats[me].hits_air != 0
+
+
+@kernel
 def side_range(units: Records, arena: Record, side: int) -> tuple[int, int]:
-    """The first unit of a side (0 allies, 1 enemies), and one past its last."""
-    return (0, arena.n_allies) if side == 0 else (arena.n_allies, len(units))
+    """The first unit of a side, and one past its last."""
+    return (0, arena.n_allies) if side == ALLIES else (arena.n_allies, len(units))

@@ -2,24 +2,26 @@
 
 import math
 
+import numpy as np
+
 from turncoat.core.arrays import Seeds
 from turncoat.envs.battle.movement import heading_to
 from turncoat.envs.battle.records import (
-    AIR,
     BEAMS,
     BLAST,
-    HEAL,
+    ENEMIES,
     INSTANT,
     MISSILE,
-    NOBODY,
     Record,
     Records,
+    can_hit,
     cold_kernel,
     kernel,
     side_range,
     squared_distance,
     within,
 )
+from turncoat.envs.battle.targeting import answer_attack
 from turncoat.envs.simulator import next_uniform
 
 MINIMUM_DAMAGE = 0.5
@@ -28,28 +30,16 @@ BLAST_RADIUS = 2.2
 BEAM_HALF_LENGTH = 1.25
 BEAM_RADIUS = 0.15
 BEAM_DELAY = 6  # loops from the shot to the damage
-HELP_RADIUS = 4.0
-RETALIATE = 1.0  # TUNE
-MISSILE_EXTRA = 0.0  # TUNE
-SHIELD_ARMOR = 0.0  # TUNE
-CARRY = 1.0  # TUNE
-
-
-@kernel
-def can_hit(stats: Records, me: int, other: int) -> bool:
-    return stats[other].layer != AIR or stats[me].hits_air != 0
 
 
 @cold_kernel
 def strike(units: Records, stats: Records, arena: Record, rng: Seeds, me: int) -> None:
     """End a wind-up: deliver one blow or shot at the unit's target."""
     unit, stat = units[me], stats[me]
-    target = int(unit.target)
+    target = np.int64(unit.target)
     if unit.strikes_left == stat.strikes:
         # The game stretches each period by -1 to +2 loops.
-        unit.cooldown = (
-            unit.cooldown * CARRY + stat.period - stat.windup + 3 * next_uniform(rng, 0) - 1
-        )
+        unit.cooldown += stat.period - stat.windup + 3 * next_uniform(rng, 0) - 1
     unit.strikes_left -= 1
     unit.windup = STRIKE_INTERVAL if unit.strikes_left > 0 else 0
     unit.backswing = stat.backswing
@@ -58,11 +48,11 @@ def strike(units: Records, stats: Records, arena: Record, rng: Seeds, me: int) -
     elif stat.delivery == MISSILE:
         flight = math.sqrt(squared_distance(unit, units[target])) - stats[target].radius
         unit.missile_target = target
-        unit.missile_timer = max(1, math.ceil(flight / stat.missile_speed + MISSILE_EXTRA))
+        unit.missile_timer = max(1, math.ceil(flight / stat.missile_speed))
     elif stat.delivery == BEAMS:
         _sweep_beams(units, stats, arena, me, target)
     elif stat.delivery == BLAST:
-        unit.health = 0
+        unit.health = 0  # `explode_banelings` does the rest
 
 
 @kernel
@@ -72,12 +62,12 @@ def land_shots(units: Records, stats: Records, arena: Record, me: int) -> None:
     if unit.missile_timer > 0:
         unit.missile_timer -= 1
         if unit.missile_timer == 0:
-            hurt(units, stats, arena, me, int(unit.missile_target))
+            hurt(units, stats, arena, me, np.int64(unit.missile_target))
     if unit.burn_timer > 0:
         unit.burn_timer -= 1
         while unit.burn_timer == 0 and unit.burn_hits > 0:
             unit.burn_hits -= 1
-            hurt(units, stats, arena, int(unit.burn_source), me)
+            hurt(units, stats, arena, np.int64(unit.burn_source), me)
 
 
 @cold_kernel
@@ -114,27 +104,8 @@ def hurt(units: Records, stats: Records, arena: Record, attacker: int, victim: i
     if unit.health <= 0:
         unit.shield = 0
     unit.unhurt_for = 0
-    if stats[victim].side == 1 and units[attacker].health > 0 and RETALIATE > 0:
-        _call_for_help(units, stats, arena, attacker, victim)
-
-
-@kernel
-def _call_for_help(
-    units: Records, stats: Records, arena: Record, attacker: int, victim: int
-) -> None:
-    """A hurt enemy and its neighbours turn on the attacker, unless they have a target."""
-    for friend in range(arena.n_allies, len(units)):
-        is_free = units[friend].target == NOBODY and stats[friend].delivery != HEAL
-        if is_free and squared_distance(units[friend], units[victim]) <= HELP_RADIUS**2:
-            units[friend].target = attacker
-        elif (
-            RETALIATE == 2
-            and friend == victim
-            and stats[friend].delivery != HEAL
-            and units[friend].windup == 0
-        ):
-            if not within(units, stats, friend, int(units[friend].target), stats[friend].range):
-                units[friend].target = attacker
+    if stats[victim].side == ENEMIES and units[attacker].health > 0:
+        answer_attack(units, stats, arena, attacker, victim)
 
 
 @kernel
@@ -148,7 +119,7 @@ def _sweep_beams(units: Records, stats: Records, arena: Record, me: int, target:
         depth = dx * along_x + dy * along_y
         beyond_end = max(abs(dx * along_y - dy * along_x) - BEAM_HALF_LENGTH, 0.0)
         touched = depth**2 + beyond_end**2 <= (BEAM_RADIUS + stats[foe].radius) ** 2
-        if touched and can_hit(stats, me, foe):
+        if touched and units[foe].health > 0 and can_hit(stats, me, foe):
             units[foe].burn_source = me
             units[foe].burn_hits += 2
             if units[foe].burn_timer == 0:
