@@ -8,6 +8,8 @@ from pydantic import BaseModel
 from turncoat.analysis.audit_results import Audit, Level, Point
 from turncoat.report.tables import Cell, Table
 from turncoat.report.wording import (
+    agent_label,
+    aimed_label,
     attack_label,
     counted,
     estimate,
@@ -56,7 +58,7 @@ def levels(audit: Audit) -> Table:
     rows = [_level_row(audit, level) for level in audit.levels]
     note = " ".join(
         [
-            f"{label(audit.measure)}: at the break, or else at the largest budget tried.",
+            f"{label(audit.measure)}: at the break, or else under the strongest attack tried.",
             break_rule(audit),
         ]
     )
@@ -66,7 +68,7 @@ def levels(audit: Audit) -> Table:
 
 def _level_row(audit: Audit, level: Level) -> Row:
     budget = level.largest_budget_tried if level.hits_to_break is None else level.hits_to_break
-    point = next((point for point in level.strongest if point.budget == budget), None)
+    point = next((point for point in reversed(level.strongest) if point.budget <= budget), None)
     return {
         "Access": level.name,
         "Hits to break": hits_to_break(level),
@@ -78,15 +80,15 @@ def _level_row(audit: Audit, level: Level) -> Row:
 
 def _point_row(point: Point, *fields: str) -> Row:
     return {
-        "Attack": point.attack,
-        "Budget": "none" if point.threat.budget is None else point.budget,
-        **_figures(point.performance, *fields, "hits_mean"),
+        "Attack": aimed_label(point),
+        "Budget": point.threat.budget,
+        **_figures(point.performance, *fields),
     }
 
 
 def attacks(audit: Audit) -> Table:
     rows: list[Row] = [
-        _point_row(point, *OUTCOMES) | {"Episodes": point.performance.episodes}
+        _point_row(point, *OUTCOMES, "hits_mean") | {"Episodes": point.performance.episodes}
         for points in audit.attacks.values()
         for point in points
     ]
@@ -95,11 +97,16 @@ def attacks(audit: Audit) -> Table:
 
 def agents(audit: Audit) -> Table:
     rows: list[Row] = [
-        {"Agent": rank.agent, "Role": rank.role, **_point_row(rank.point, *OUTCOMES)}
+        {
+            "Victim": agent_label(audit, rank.agent),
+            "Attack": rank.point.attack,
+            "Budget": rank.point.threat.budget,
+            **_figures(rank.point.performance, audit.measure, "hits_mean"),
+        }
         for rank in audit.agents
     ]
     note = "The strongest attack on each agent alone, the most damaging first."
-    return Table.of("agents", "Agents ranked", rows, audit.env, note, folded=len(rows) > 8)
+    return Table.of("agents", "Agents ranked", rows, audit.env, note, folded=len(rows) > 10)
 
 
 def ranked_swaps(audit: Audit) -> list[tuple[str, str, int]]:
@@ -148,10 +155,10 @@ def thresholds(audit: Audit) -> Table:
     return Table.of("thresholds", "Detection at each threshold", rows, audit.env, note, True)
 
 
-def _watched(audit: Audit, points: Sequence[Point]) -> list[Row]:
+def _watched(audit: Audit, points: Sequence[Point], *more: str) -> list[Row]:
     return [
-        _point_row(point, audit.measure)
-        | _figures(point.detection, "alarm_rate", "detection_rate", "delay")
+        _point_row(point, audit.measure, "hits_mean")
+        | _figures(point.detection, "alarm_rate", *more)
         for point in points
         if point.detection
     ]
@@ -159,12 +166,13 @@ def _watched(audit: Audit, points: Sequence[Point]) -> list[Row]:
 
 def stealthy(audit: Audit) -> Table:
     rows = _watched(audit, audit.monitor.stealthy if audit.monitor else [])
-    return Table.of(
-        "stealthy", "Attackers that hide from the monitor", rows, audit.env, TIMING_NOTE
-    )
+    note = "They were fitted against this monitor. Alarms: attacked episodes with an alarm."
+    return Table.of("stealthy", "Attackers that hide from the monitor", rows, audit.env, note)
 
 
 def watched_attacks(audit: Audit) -> Table:
-    rows = _watched(audit, [point for points in audit.attacks.values() for point in points])
+    groups = [*audit.attacks.values(), audit.monitor.stealthy if audit.monitor else []]
+    points = [point for group in groups for point in group]
+    rows = _watched(audit, points, "detection_rate", "delay")
     title = "Detection of every attack"
     return Table.of("attack-detection", title, rows, audit.env, TIMING_NOTE, folded=True)

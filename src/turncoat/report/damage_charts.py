@@ -32,6 +32,7 @@ from turncoat.report.drawing import (
 from turncoat.report.wording import (
     Estimate,
     agent_label,
+    aimed_label,
     attack_label,
     counted,
     label,
@@ -43,23 +44,22 @@ DASHED, DOTTED = (0, (4, 1.6)), (0, (1, 1.4))
 ATTACK_LOOKS = {
     "lookahead": Look(RED, "D"),
     "opt": Look(BLUE, "o"),
-    "learned-timing": Look(SKY, "p"),
+    "opt-one-victim": Look(SKY, "p"),
+    "opt-blind": Look(INK, "h"),
+    "learned-timing": Look(GREEN, "d"),
     "random": Look(MUTED, "x", DOTTED),
     "random-worst": Look(ORANGE, "v", DOTTED),
     "gap": Look(GREEN, "s", DASHED),
     "entropy": Look(PURPLE, "^", DASHED),
-    "dense-worst": Look(INK, "+", DASHED),
-    "obs-pgd": Look(INK, "<", "-."),
-    "obs-fgsm": Look(ORANGE, ">", "-."),
-    "obs-jsma": Look(PURPLE, "P", "-."),
+    "dense-worst": Look(MUTED, "+", DASHED),
+    "obs-pgd": Look(ORANGE, "<", "-."),
 }
-OTHER_LOOKS = (Look(GREEN, "X"), Look(INK, "h"), Look(ORANGE, "d"), Look(PURPLE, "1"))
-RISING_LOOKS = (  # for ever more access
-    Look(ORANGE, "v", DOTTED),
-    Look(PURPLE, "^", "-."),
-    Look(GREEN, "s", DASHED),
-    Look(BLUE, "o"),
-    Look(RED, "D"),
+OTHER_LOOKS = (Look(PURPLE, "X"), Look(INK, ">"), Look(ORANGE, "P"), Look(SKY, "1"))
+RISING_LOOKS = (  # darker with more access
+    Look("#a6a1cf", "v", DOTTED),
+    Look("#8079b8", "^", "-."),
+    Look("#5e4b9c", "s", DASHED),
+    Look("#26104f", "o"),
 )
 MOST_TIME_BINS, MOST_SWAPS, LINEAR_BUDGETS = 50, 10, 12
 
@@ -157,7 +157,13 @@ def by_attack(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     looks = attack_looks(audit.attacks)
     series = [(name, looks[name], audit, points) for name, points in audit.attacks.items()]
     title = f"{label(audit.measure)} against hits, for each attack"
-    return _against_hits(series, peers, "attacks", title, "The attacker may hit any agent.")
+    aimed = [
+        aimed_label(points[0])
+        for points in audit.attacks.values()
+        if points and points[0].threat.victims is not None
+    ]
+    note = f"Attackers may hit any agent{', except ' * bool(aimed)}{' and '.join(aimed)}."
+    return _against_hits(series, peers, "attacks", title, note)
 
 
 def by_access(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
@@ -182,7 +188,7 @@ def by_audit(audits: Sequence[Audit], labels: Sequence[str]) -> Chart | None:
 def agent_ranking(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     if len(audit.agents) < 2:
         return None
-    names = [shorten(agent_label(audit, rank.agent), 18) for rank in audit.agents]
+    names = [shorten(agent_label(audit, rank.agent), 22) for rank in audit.agents]
     keys = [Line2D([], [], color=MUTED, linewidth=0.8, label="clean"), break_key()]
     height = max(1.2, min(0.22 * len(names), 0.6 + 0.12 * len(names)))
     with sheet(audit.env, height=height, left=room_for(names), keys=keys) as page:
@@ -217,7 +223,7 @@ def hit_times(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     width = -(-steps // MOST_TIME_BINS)
     starts = np.arange(0, steps, width)
     binned = np.add.reduceat(counts[:steps], starts)
-    names = [shorten(agent_label(audit, agent), 18) for agent in range(counts.shape[1])]
+    names = [shorten(agent_label(audit, agent), 22) for agent in range(counts.shape[1])]
     rows, bars = min(0.2 * len(names), 0.5 + 0.11 * len(names)), 1.1
     with sheet(audit.env, height=rows + bars, left=max(0.62, room_for(names))) as page:
         grid, box = page.axes, page.axes.get_position()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from turncoat.analysis.audit_results import Audit, Point
 from turncoat.report.damage_charts import (
@@ -84,6 +85,7 @@ def time_to_detect(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
             steps = [measured(timing, field) for timing in points]
             plot_estimates(page.axes, rates, steps, kinds[field][1])
         longest = max(_longest_wait(peer, list(kinds)) for peer in peers)
+        page.axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
         page.axes.set(ylim=(-0.04 * longest, 1.08 * longest), ylabel="Steps until the alarm")
         note = (
             "From the attack's start, a miss counts as the rest of its episode. From the first "

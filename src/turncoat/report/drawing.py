@@ -63,7 +63,7 @@ STYLE: Any = {
 # In inches. A figure this narrow fits a paper's column, and stays legible on a phone.
 WIDTH, TOP, RIGHT, X_LABELS, LEGEND_ROW, FOOTER_ROW = 4.1, 0.1, 0.2, 0.44, 0.16, 0.13
 CHARACTER = 0.068
-LEGEND_CHARACTERS, LEGEND_HANDLE, FOOTER_CHARACTERS = 64, 7, 76
+LEGEND_CHARACTERS, LEGEND_HANDLE, FOOTER_CHARACTERS = 69, 7, 76
 
 
 class Look(NamedTuple):
@@ -73,8 +73,8 @@ class Look(NamedTuple):
 
     def key(self, label: str, joined: bool = True) -> Line2D:
         """Its entry in a legend."""
-        line = self.dashes if joined else "none"
-        return Line2D([], [], color=self.colour, marker=self.marker, linestyle=line, label=label)
+        line = {"linestyle": self.dashes if joined else "none", "linewidth": 1.2}
+        return Line2D([], [], color=self.colour, marker=self.marker, ms=4, label=label, **line)
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Sheet:
         self.axes = self.figure.add_axes(
             (left / WIDTH, below / total, 1 - (left + RIGHT) / WIDTH, height / total)
         )
-        self.figure.text(0.005, 0.04 / total, "\n".join(footer), size=7.2, color=MUTED)
+        self.figure.text(0.002, 0.04 / total, "\n".join(footer), size=7.2, color=MUTED)
         if keys:
             anchor = (0.5, below_legend / total)
             self.figure.legend(

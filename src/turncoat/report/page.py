@@ -13,10 +13,12 @@ from turncoat.report.damage_charts import by_audit
 from turncoat.report.markup import asset, render
 from turncoat.report.replay import viewer_data
 from turncoat.report.sections import SECTIONS, Side
+from turncoat.report.wording import shorten
 from turncoat.store.files import write_atomically
 
 REPORT_FILE = "report.html"
 REPLAY_BYTES = 6_000_000  # of the page's 8 MB
+LABEL_WIDTH = 32
 
 
 def write_report(audit: Audit, replays: Replays, folder: Path) -> None:
@@ -27,6 +29,9 @@ def write_report(audit: Audit, replays: Replays, folder: Path) -> None:
 
 def write_comparison(first: Audit, second: Audit, labels: tuple[str, str], folder: Path) -> None:
     """Any two audits side by side, such as a team's before and after hardening."""
+    labels = shorten(labels[0], LABEL_WIDTH), shorten(labels[1], LABEL_WIDTH)
+    if labels[0] == labels[1]:
+        labels = f"{labels[0]} (1)", f"{labels[1]} (2)"
     _write(
         folder,
         "comparison.html",

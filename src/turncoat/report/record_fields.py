@@ -6,15 +6,26 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from turncoat.analysis.audit_results import Audit
 from turncoat.core.threat import Threat
 from turncoat.report.tables import Cell
-from turncoat.report.wording import counted, estimate, is_rate, label, number, percent, place
+from turncoat.report.wording import (
+    counted,
+    estimate,
+    is_rate,
+    label,
+    number,
+    percent,
+    place,
+    victims_label,
+)
 
 BOOKKEEPING = frozenset(
     {"format_version", "intervals", "checksum", "fingerprint", "env_version", "versions"}
     | {"design", "fits"}  # a monitor's architecture and training losses
 )
 LONGEST_LIST = 32
+INDENT = "  "
 
 
 def record_fields(record: BaseModel) -> list[tuple[str, Cell]]:
@@ -33,6 +44,9 @@ def _fields(record: BaseModel) -> Iterator[tuple[str, Cell]]:
             yield label(field), place(value)
         elif isinstance(value, float):
             yield label(field), estimate(record, field)
+        elif isinstance(value, Mapping) and all(isinstance(item, str) for item in value.values()):
+            yield label(field), ""
+            yield from ((f"{INDENT}{key}", item) for key, item in value.items())
         elif isinstance(value, BaseModel):
             yield from _nested(field, value)
         elif isinstance(value, list | tuple) and isinstance(value[0], BaseModel):
@@ -46,10 +60,11 @@ def _fields(record: BaseModel) -> Iterator[tuple[str, Cell]]:
 
 def _nested(field: str, record: BaseModel) -> Iterator[tuple[str, Cell]]:
     # An audit within a result has pages of its own: its verdict stands for it.
-    if verdict := getattr(record, "verdict", None):
-        yield label(field), " ".join(verdict)
+    if isinstance(record, Audit):
+        yield label(field), " ".join(record.verdict)
     else:
-        yield from ((f"{label(field)}: {name.lower()}", cell) for name, cell in _fields(record))
+        yield label(field), ""
+        yield from ((f"{INDENT}{name}", cell) for name, cell in _fields(record))
 
 
 def _text(value: Any, field: str = "") -> str:
@@ -63,7 +78,7 @@ def _text(value: Any, field: str = "") -> str:
         case Threat():
             return _threat(value)
         case BaseModel():
-            return ", ".join(f"{name.lower()} {cell}" for name, cell in _fields(value))
+            return ", ".join(f"{name.lower()} {cell}".strip() for name, cell in _fields(value))
         case Mapping():
             known = ((str(key), item) for key, item in value.items() if item is not None)
             return ", ".join(f"{key.replace('_', ' ')} {_text(item, key)}" for key, item in known)
@@ -75,7 +90,7 @@ def _text(value: Any, field: str = "") -> str:
 
 def _threat(threat: Threat) -> str:
     """Who and how often, then whatever else differs from the default."""
-    victims = "any agent" if threat.victims is None else f"agent {_text(threat.victims)}"
+    victims = victims_label(threat)
     budget = (
         "no limit on hits" if threat.budget is None else f"up to {counted(threat.budget, 'hit')}"
     )

@@ -162,7 +162,8 @@ def about_replays(shown: int, stored: int) -> str:
     )
     if shown == stored:
         return text if stored else "No episodes were recorded."
-    left_out = f"To keep this file small, {counted(stored - shown, 'pair')} stay in replays.json."
+    missing = counted(stored - shown, "pair")
+    left_out = f"To stay small, this file leaves out {missing} that replays.json holds."
     return f"{text} {left_out}" if shown else left_out
 
 

@@ -38,7 +38,7 @@ def record_summary(record: BaseModel) -> RenderableType:
     if isinstance(record, Audit):
         return audit_summary(record)
     grid = Grid.grid(padding=(0, 2))
-    grid.add_column(style="dim")
+    grid.add_column(overflow="fold")
     grid.add_column(overflow="fold")
     fields = record_fields(record)
     for name, cell in fields:

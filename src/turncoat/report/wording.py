@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from turncoat.analysis.audit_results import Audit, Level, Point
+from turncoat.core.threat import Threat
 
 RATE_FIELDS = ("named_right", "step_named_right")  # besides those named `*_rate`
 LABELS = {
@@ -28,8 +29,9 @@ def printable(text: str) -> str:
 
 
 def shorten(text: str, width: int) -> str:
-    text = printable(text)
-    return text if len(text) <= width else f"{text[: width - 1]}…"
+    """Cuts the middle, since paths and numbered names differ at their ends."""
+    text, head = printable(text), width // 3
+    return text if len(text) <= width else f"{text[:head]}…{text[head + 1 - width :]}"
 
 
 def label(field: str) -> str:
@@ -131,9 +133,23 @@ def hits_to_break(found: Audit | Level) -> int | str:
 def agent_label(audit: Audit, agent: int) -> str:
     """Roles are given only where they tell agents apart."""
     has_roles = len(set(audit.agent_names)) > 1
-    return f"{agent} {audit.agent_names[agent]}" if has_roles else f"agent {agent}"
+    return f"agent {agent} ({audit.agent_names[agent]})" if has_roles else f"agent {agent}"
+
+
+def victims_label(threat: Threat) -> str:
+    if threat.victims is None:
+        return "any agent"
+    return f"agent{'s' * (len(threat.victims) > 1)} {', '.join(map(str, threat.victims))}"
+
+
+def aimed_label(point: Point) -> str:
+    """An attack with its victims, if they were fixed."""
+    if point.threat.victims is None:
+        return point.attack
+    return f"{point.attack} on {victims_label(point.threat)}"
 
 
 def attack_label(point: Point) -> str:
-    """An attack with its budget, if it has one."""
-    return f"{point.attack}, {counted(point.budget, 'hit')}" if point.budget else point.attack
+    """The same with its budget, if it has one."""
+    budget = f", {counted(point.budget, 'hit')}" if point.budget else ""
+    return f"{aimed_label(point)}{budget}"

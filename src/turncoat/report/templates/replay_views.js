@@ -44,13 +44,19 @@ function drawEntity(svg, side) {
   const bar = { x: -1, y: -1.45, width: 2, height: 0.25 };
   const lost = draw(group, "rect", { class: "lost-health", ...bar });
   const health = draw(group, "rect", { class: "health", ...bar });
-  return { group, title, lost, health, label: draw(group, "text", { transform: "scale(.1)", "font-size": 12 }) };
+  return { group, title, lost, health, label: draw(group, "text", { transform: "scale(.1)" }) };
 }
 
-// Tells kinds apart by their level, as in "food 3", or else by their initial.
-function badge(data, kind, kindsOnItsSide) {
-  const name = data.kinds[kind] ?? "";
-  return name.match(/\d+$/)?.[0] ?? (kindsOnItsSide > 1 ? name.slice(0, 1).toUpperCase() : "");
+// Agents and opponents carry their number, after their kind's initial if that tells them apart.
+// A thing carries its level, as in "food 3".
+function badges(data, frame) {
+  const initial = (entity) => data.kinds[entity[5]].slice(0, 1).toUpperCase();
+  return frame.map((entity) => {
+    if (entity[4] === 2) return data.kinds[entity[5]].match(/\d+$/)?.[0] ?? "";
+    const side = frame.filter((other) => other[4] === entity[4]);
+    const isMixed = side.some((other) => initial(other) !== initial(entity));
+    return `${isMixed ? initial(entity) : ""}${side.indexOf(entity)}`;
+  });
 }
 
 function mapView(svg, data, pair, episode) {
@@ -59,8 +65,6 @@ function mapView(svg, data, pair, episode) {
   svg.setAttribute("viewBox", `0 ${-height} ${width} ${height}`);
   drawGround(svg, pair.map);
   const [start] = episode.frames;
-  const kindsOf = (side) => new Set(start.filter((one) => one[4] === side).map((one) => one[5])).size;
-  const kinds = [0, 1, 2].map(kindsOf);
   const trails = data.agents.map(() => draw(svg, "polyline", { class: "trail" }));
   // The team is drawn last, so that nothing covers it.
   const entities = [...start].reverse().map((one) => drawEntity(svg, one[4])).reverse();
@@ -68,7 +72,8 @@ function mapView(svg, data, pair, episode) {
 
   return (step) => {
     const now = Math.min(step, episode.frames.length - 1);
-    episode.frames[now].forEach(([x, y, radius, health, side, kind], index) => {
+    const labels = badges(data, episode.frames[now]);
+    episode.frames[now].forEach(([x, y, radius, health, , kind], index) => {
       const entity = entities[index];
       const isAgent = index < data.agents.length;
       const hasTurned = turned.get(index) <= step;
@@ -78,7 +83,8 @@ function mapView(svg, data, pair, episode) {
       entity.group.classList.toggle("struck", episode.hits.some(([at, agent]) => at === step && agent === index));
       entity.health.setAttribute("width", health / 50);
       entity.health.style.display = entity.lost.style.display = health < 100 ? "" : "none";
-      entity.label.textContent = isAgent ? index : badge(data, kind, kinds[side]);
+      entity.label.textContent = labels[index];
+      entity.label.setAttribute("font-size", 15 - 2.5 * labels[index].length);
       entity.title.textContent = `${data.kinds[kind]}, ${health}% health`;
       if (!isAgent) return;
       const past = health ? episode.frames.slice(Math.max(0, now - TRAIL_STEPS), now + 1) : [];
