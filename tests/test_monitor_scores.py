@@ -38,9 +38,10 @@ def reference_evidence(forecasts, actions):
     ratios, suspicion = [], []
     taken, expected = np.ones((2, forecasts.shape[1]))
     for probs, action in zip(forecasts, actions, strict=True):
-        others = np.array([probs**0.5, probs**2, probs * (taken / expected) ** 3])
+        slipping = 0.8 * probs + 0.2 / len(probs)
+        others = np.array([slipping, probs**0.5, probs**2, probs * (taken / expected) ** 3])
         ratios.append(np.log(others[:, action] / others.sum(axis=1) / probs[action]))
-        sums = np.cumsum(ratios[::-1], axis=0).max(axis=0) * [0.8, 1, 0.8]
+        sums = np.cumsum(ratios[::-1], axis=0).max(axis=0) * [1, 0.75, 1, 0.7]
         suspicion.append(max(*sums, math.log(1 / len(probs) / probs[action])))
         taken[action] += 1
         expected += probs
@@ -67,13 +68,13 @@ def test_one_late_slip_is_not_diluted():
 
 
 def test_keeping_to_the_likeliest_action_is_suspicious():
-    assert run(Evidence(), [0.4, 0.3, 0.3], [0] * 20)[-1] > 8
+    assert run(Evidence(), [0.4, 0.3, 0.3], [0] * 20)[-1] > 7
     assert run(Normality(), [0.4, 0.3, 0.3], [0] * 20)[-1] == 0
 
 
 def test_an_impossible_action_gives_a_finite_suspicion():
     log_probs = log_softmax(np.array([[0, -1e4]], np.float32), axis=1)
-    state, suspicion = Evidence().advance(np.zeros((1, 7), np.float32), log_probs, np.array([1]))
+    state, suspicion = Evidence().advance(np.zeros((1, 8), np.float32), log_probs, np.array([1]))
     assert np.isfinite(state).all()
     assert 9000 < suspicion[0] < np.inf
 

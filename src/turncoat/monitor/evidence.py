@@ -1,13 +1,14 @@
-"""The default score: the strongest of four log-likelihood ratios against the forecast p.
+"""The default score: the strongest of five log-likelihood ratios against the forecast p.
 
 Each ratio stands for one way of turning, in which the subject draws its actions from:
 
 - sudden: the uniform distribution, on this step alone;
+- sporadic: the uniform distribution on one step in five, and p otherwise;
 - erratic: p^½, so flatter than the forecast;
 - predictable: p², so sharper than the forecast;
 - habit: p, tilted towards the actions that it has so far taken more often than forecast.
 
-The last three are CUSUMs (Page, 1954): sums from whichever earlier step makes them largest.
+The last four are CUSUMs (Page, 1954): sums from whichever earlier step makes them largest.
 """
 
 import math
@@ -18,9 +19,11 @@ import numpy as np
 
 from turncoat.core.arrays import Floats, Ints
 
-SUMS = 3
-ERRATIC, PREDICTABLE, HABIT = range(SUMS)
-WEIGHTS = (0.8, 1.0, 0.8)  # of the sums, beside 1 for the sudden ratio
+SUMS = 4
+SPORADIC, ERRATIC, PREDICTABLE, HABIT = range(SUMS)
+# Beside 1 for the sudden ratio. A forecast's own errors pile up most in the sums weighted least.
+WEIGHTS = (1.0, 0.75, 1.0, 0.7)
+LOG_SLIP, LOG_NO_SLIP = math.log(1 / 5), math.log(4 / 5)
 HABIT_PRIOR = np.float32(1)  # added to both counts of each action
 # Keeps arithmetic on impossible actions out of the slow, subnormal range.
 LOWEST_LOG_PROB = -30.0
@@ -79,16 +82,19 @@ def _judge(
             tilted += prob * _tilt(state, pair, action, n_actions)
             after[pair, SUMS + action] = state[pair, SUMS + action]
             after[pair, expected] = state[pair, expected] + prob
+        sporadic = max(state[pair, SPORADIC], 0)
         erratic = max(state[pair, ERRATIC], 0) - np.log(flat)
         predictable = max(state[pair, PREDICTABLE], 0) - np.log(sharp)
         habit = max(state[pair, HABIT], 0) - np.log(tilted)
         for candidate in range(actions.shape[1]):
             action = actions[pair, candidate]
             log_prob = log_probs[pair, action]
+            sudden = log_uniform - log_prob
+            after[pair, SPORADIC] = sporadic + np.logaddexp(LOG_NO_SLIP, LOG_SLIP + sudden)
             after[pair, ERRATIC] = erratic - log_prob / 2
             after[pair, PREDICTABLE] = predictable + log_prob
             after[pair, HABIT] = habit + np.log(_tilt(state, pair, action, n_actions))
-            strongest = log_uniform - log_prob
+            strongest = sudden
             for kind in range(SUMS):
                 strongest = max(strongest, WEIGHTS[kind] * after[pair, kind])
             suspicion[pair, candidate] = strongest

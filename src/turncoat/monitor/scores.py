@@ -11,7 +11,7 @@ from turncoat.monitor.evidence import Evidence
 
 DEFAULT_SCORE = "evidence"
 SCORES = {
-    "evidence": "likelihood ratios for one slip, and for erratic, predictable or biased play",
+    "evidence": "likelihood ratios for sparse slips and for erratic, predictable or biased play",
     "normality": "the detection paper's mean of log p(action) - log max p, over --window steps",
 }
 MAX_WINDOW = 1000
