@@ -23,7 +23,14 @@ ARRIVAL_RADIUS = 1.0  # an attack-move ends this near its point, where a crowd c
 
 @kernel
 def act(
-    units: Records, stats: Records, arena: Record, routes: Ints, rng: Seeds, me: int, scans: bool
+    units: Records,
+    stats: Records,
+    arena: Record,
+    routes: Ints,
+    rng: Seeds,
+    nearby: Ints,
+    me: int,
+    scans: bool,
 ) -> None:
     """Advance one living unit by one loop. `scans` is whether it is due to look for targets."""
     unit, stat = units[me], stats[me]
@@ -40,9 +47,9 @@ def act(
         x, y = unit.goal_x, unit.goal_y
         if unit.target != NOBODY:
             x, y = units[unit.target].x, units[unit.target].y
-        travel(units, stats, arena, routes, me, np.float64(x), np.float64(y))
+        travel(units, stats, arena, routes, nearby, me, np.float64(x), np.float64(y))
     else:
-        rest(units, stats, arena, me)
+        rest(units, stats, arena, nearby, me)
 
 
 @kernel

@@ -48,7 +48,7 @@ def advance(
     arenas: Annotated[Records, "1"],
     routes: Annotated[Ints, "goal cell"],
     actions: Annotated[Ints, "row agent"],
-    turns: Annotated[Ints, "unit"],  # scratch
+    scratch: Annotated[Ints, "2 unit"],
     obs: Annotated[Floats, "row agent obs"],
     state: Annotated[Floats, "row state"],
     legal: Annotated[Bools, "row agent action"],
@@ -73,7 +73,7 @@ def advance(
         worth = enemy_worth(battle, arena)
         if starting:
             _draw_start(battle, arena, stream)
-        _play(battle, stats, arena, routes, stream, turns, actions[row], starting)
+        _play(battle, stats, arena, routes, stream, scratch, actions[row], starting)
         if not starting:
             steps[row] += 1
             standing = can_fight(battle, stats, arena, np.int64(ALLIES))
@@ -114,7 +114,7 @@ def _give_orders(units: Records, stats: Records, arena: Record, actions: Ints) -
                 continue  # the game refuses the order, so the last one stands
         if target != unit.target:
             unit.windup = 0
-        unit.target, unit.backswing = target, 0
+        unit.target, unit.backswing, unit.coasting = target, 0, 0
         unit.has_goal = NORTH <= action < FIRST_ATTACK
         dx, dy = direction(action)
         unit.goal_x, unit.goal_y = unit.x + MOVE_DISTANCE * dx, unit.y + MOVE_DISTANCE * dy
@@ -127,11 +127,12 @@ def _play(
     arena: Record,
     routes: Ints,
     rng: Seeds,
-    turns: Ints,
+    scratch: Ints,
     actions: Ints,
     starting: bool,
 ) -> None:
     """Run the game. Units take their turns in an order drawn afresh for each step."""
+    turns, nearby = scratch[0], scratch[1]
     for me in range(len(units)):
         swap = int(next_uniform(rng, 0) * (me + 1))
         turns[me] = turns[swap]
@@ -145,6 +146,8 @@ def _play(
             me = turns[turn]
             land_shots(units, stats, arena, me)
             if units[me].health > 0:
-                act(units, stats, arena, routes, rng, me, (loop + turn) % SCAN_INTERVAL == 0)
+                act(
+                    units, stats, arena, routes, rng, nearby, me, (loop + turn) % SCAN_INTERVAL == 0
+                )
         if arena.has_banelings:
             explode_banelings(units, stats, arena)

@@ -33,7 +33,7 @@ class Battle(Simulator):
 
     def reset(self, seeds: Annotated[Seeds, "row"]) -> Step:
         rows = len(seeds)
-        units = np.repeat(self.blueprint.start[None], rows, axis=0)
+        units = np.repeat(self.blueprint.start.view(np.uint8)[None], rows, axis=0)
         self.world = World(units, np.zeros(rows, np.int64), np.array(seeds, np.uint64))
         return self._advance(True, np.full((rows, self.spec.n_agents), -1, np.int64))
 
@@ -74,8 +74,9 @@ class Battle(Simulator):
             np.zeros(rows, np.bool_),
             np.zeros(rows, np.bool_),
         )
-        turns = np.zeros(len(stats), np.int64)
-        refused = advance(starting, *self.world, stats, arena, routes, actions, turns, *step)
+        scratch = np.zeros((2, len(stats)), np.int64)
+        world = self.world.units, self.world.steps, self.world.rng
+        refused = advance(starting, *world, stats, arena, routes, actions, scratch, *step)
         if refused != ALL_LEGAL:
             raise InputError(
                 f"Agent {refused % agents} cannot take action {actions.flat[refused]} now. "

@@ -40,7 +40,7 @@ UNIT = np.dtype(
         ("facing_y", "f4"),
         ("goal_x", "f4"),
         ("goal_y", "f4"),
-        ("velocity_x", "f4"),  # of flyers; the rest start and stop at once
+        ("velocity_x", "f4"),
         ("velocity_y", "f4"),
         ("cooldown", "f4"),
         ("energy", "f4"),
@@ -59,7 +59,8 @@ UNIT = np.dtype(
         ("detour", "i1"),  # +1 or -1 while passing a blocker on the left or the right
         ("has_goal", "?"),
         ("exploded", "?"),
-        ("spare", "i1", (3,)),  # keeps the next record aligned
+        ("coasting", "i1"),  # loops for which a walker keeps its velocity
+        ("spare", "i2"),  # keeps the next record aligned
     ]
 )
 
@@ -106,9 +107,14 @@ ARENA = np.dtype(
 class World(NamedTuple):
     """Everything that changes, for a batch of battles."""
 
-    units: Annotated[Records, "row unit"]
+    # UNIT records as plain bytes, which NumPy's indexing copies far faster.
+    packed_units: Annotated[Ints, "row byte"]
     steps: Annotated[Ints, "row"]
     rng: Annotated[Seeds, "row"]
+
+    @property
+    def units(self) -> Annotated[Records, "row unit"]:
+        return self.packed_units.view(UNIT)
 
 
 @kernel

@@ -18,17 +18,23 @@ from turncoat.envs.battle.records import (
 
 SCAN_INTERVAL = 4  # loops between a unit's looks for a better target
 HELP_RADIUS = 4.0
+MELEE_RANGE = 1.0
 _RANK_STEP = 1000.0  # longer than any distance, so rank always comes first
 
 
 @kernel
 def update_target(units: Records, stats: Records, arena: Record, me: int, scans: bool) -> None:
-    """Choose afresh when the target dies or steps out of range; else only for a higher rank."""
+    """Keep the target, unless one of a higher rank appears.
+
+    Choose afresh when it dies, steps out of range, or is walled off from a melee unit.
+    """
     unit, stat = units[me], stats[me]
     target = np.int64(unit.target)
     alive = target != NOBODY and units[target].health > 0
     died = target != NOBODY and not alive
-    escaped = alive and unit.stance == PLANTED and not within(units, stats, me, target, stat.range)
+    blocked = scans and unit.detour != 0 and stat.range < MELEE_RANGE
+    unsettled = alive and (unit.stance == PLANTED or blocked)
+    escaped = unsettled and not within(units, stats, me, target, stat.range)
     if not (scans or died or escaped):
         return
     best, best_appeal = NOBODY, -math.inf
