@@ -12,6 +12,7 @@ from turncoat.envs.battle.engine import ALL_LEGAL, advance
 from turncoat.envs.battle.observation import MOVE_FLAGS, SIGHT_RANGE
 from turncoat.envs.battle.records import HEAL, MAP_SIZE, World
 from turncoat.envs.simulator import Simulator
+from turncoat.envs.steps import kernel_actions
 
 _BASIC_ACTIONS = ("no-op", "stop", "north", "south", "east", "west")
 
@@ -38,11 +39,7 @@ class Battle(Simulator):
         return self._advance(True, np.full((rows, self.spec.n_agents), -1, np.int64))
 
     def step(self, actions: Annotated[Ints, "row agent"]) -> Step:
-        actions = np.ascontiguousarray(actions, np.int64)
-        expected = (len(self.world.rng), self.spec.n_agents)
-        if actions.shape != expected:
-            raise InputError(f"Expected actions of shape {expected}, not {actions.shape}.")
-        return self._advance(False, actions)
+        return self._advance(False, kernel_actions(actions, self.spec, len(self.world.rng)))
 
     def visible(self) -> Annotated[Bools, "row observer subject"]:
         agents = self.world.units[:, : self.spec.n_agents]
