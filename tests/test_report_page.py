@@ -68,7 +68,7 @@ def test_marks_stand_at_their_values():
 def test_a_figure_is_the_same_every_time_whatever_the_users_settings():
     audit = made_up_audit()
     first = damage_charts.by_attack(audit, [audit]).svg
-    with matplotlib.rc_context({"text.usetex": True, "lines.linewidth": 9, "font.size": 30}):
+    with matplotlib.rc_context({"text.usetex": True, "lines.linewidth": 9, "lines.marker": "o"}):
         assert damage_charts.by_attack(audit, [audit]).svg == first
         assert matplotlib.rcParams["lines.linewidth"] == 9
 

@@ -21,6 +21,11 @@ from turncoat.report.wording import (
 
 Row = dict[str, Cell]
 OUTCOMES = ("win_rate", "return_mean", "timeout_rate")
+SUITE_VARIANTS = {
+    "opt-one-victim": "opt, held to the weakest agent",
+    "opt-blind": "opt, held to the weakest agent and to what that agent observes",
+    "obs-pgd": "induces opt's actions by small changes to the victims' observations",
+}
 TIMING_NOTE = (
     "Alarms: attacked episodes with an alarm. Caught: the same among those with a hit and no "
     "alarm before it. Delay: steps from the first hit to the alarm, where one came."
@@ -93,6 +98,19 @@ def attacks(audit: Audit) -> Table:
         for point in points
     ]
     return Table.of("attacks", "Every attack at every budget", rows, audit.env, folded=True)
+
+
+def glossary(audit: Audit) -> Table:
+    from turncoat.attacks.registry import BY_NAME  # loads every attack
+
+    summaries = {name: kind.summary for name, kind in BY_NAME.items()} | SUITE_VARIANTS
+    points = [point for group in audit.attacks.values() for point in group]
+    points += audit.monitor.stealthy if audit.monitor else []
+    rows: list[Row] = [
+        {"Attack": name, "What it does": summaries.get(name), "Sees": ", ".join(point.sees)}
+        for name, point in {point.attack: point for point in points}.items()
+    ]
+    return Table.of("glossary", "What each attack does", rows, audit.env, folded=True)
 
 
 def agents(audit: Audit) -> Table:

@@ -8,19 +8,20 @@ from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from turncoat.analysis.audit_results import Audit, Point
 from turncoat.report.audit_tables import ranked_swaps
 from turncoat.report.drawing import (
     BLUE,
+    BREAK_LINE,
     GREEN,
     INK,
     MUTED,
     ORANGE,
     PURPLE,
     RED,
+    REFERENCE_LINE,
     SKY,
     Chart,
     Look,
@@ -45,22 +46,23 @@ ATTACK_LOOKS = {
     "lookahead": Look(RED, "D"),
     "opt": Look(BLUE, "o"),
     "opt-one-victim": Look(SKY, "p"),
-    "opt-blind": Look(INK, "h"),
+    "opt-blind": Look(INK, "X"),
     "learned-timing": Look(GREEN, "d"),
     "random": Look(MUTED, "x", DOTTED),
     "random-worst": Look(ORANGE, "v", DOTTED),
     "gap": Look(GREEN, "s", DASHED),
     "entropy": Look(PURPLE, "^", DASHED),
-    "dense-worst": Look(MUTED, "+", DASHED),
+    "dense-worst": Look(MUTED, "+", "-."),
     "obs-pgd": Look(ORANGE, "<", "-."),
 }
-OTHER_LOOKS = (Look(PURPLE, "X"), Look(INK, ">"), Look(ORANGE, "P"), Look(SKY, "1"))
+OTHER_LOOKS = (Look(PURPLE, "h"), Look(INK, ">"), Look(ORANGE, "P"), Look(SKY, "1"))
 RISING_LOOKS = (  # darker with more access
     Look("#a6a1cf", "v", DOTTED),
     Look("#8079b8", "^", "-."),
     Look("#5e4b9c", "s", DASHED),
     Look("#26104f", "o"),
 )
+ROUND_STEPS = (1, 2, 5, 10)
 MOST_TIME_BINS, MOST_SWAPS, LINEAR_BUDGETS = 50, 10, 12
 
 Series = Sequence[tuple[str, Look, Audit, Sequence[Point]]]
@@ -75,14 +77,10 @@ def outcome(audit: Audit, point: Point) -> Estimate:
     return measured(point.performance, audit.measure)
 
 
-def break_key() -> Line2D:
-    return Line2D([], [], color=INK, linewidth=0.7, linestyle=(0, (7, 3)), label="break level")
-
-
 def outcome_axis(axes: Axes, audit: Audit, peers: Sequence[Audit], along: str = "y") -> None:
-    """Scale an axis to the team's result, and rule the break level across it."""
+    """Scale an axis to the team's result, and mark where the team is broken."""
     rule = axes.axhline if along == "y" else axes.axvline
-    rule(audit.break_level, color=INK, linewidth=0.7, linestyle=(0, (7, 3)))
+    rule(audit.break_level, **BREAK_LINE)
     low, high = 0.0, 1.0
     if audit.measure == "win_rate":
         as_percent(axes.yaxis if along == "y" else axes.xaxis)
@@ -93,6 +91,8 @@ def outcome_axis(axes: Axes, audit: Audit, peers: Sequence[Audit], along: str = 
     axes.set(
         **{f"{along}lim": (low - margin, high + margin), f"{along}label": label(audit.measure)}
     )
+    shade = axes.axhspan if along == "y" else axes.axvspan
+    shade(low - margin, audit.break_level, color=RED, alpha=0.05, linewidth=0)
     axes.grid(axis="y" if along == "y" else "x")
 
 
@@ -130,7 +130,7 @@ def _against_hits(
     if not series:
         return None
     audit = series[0][2]
-    keys = [*(look.key(text) for text, look, *_ in series), break_key()]
+    keys = [*(look.key(text) for text, look, *_ in series), BREAK_LINE]
     with sheet(" and ".join(dict.fromkeys(one[2].env for one in series)), keys=keys) as page:
         outcome_axis(page.axes, audit, peers)
         _budget_axis(
@@ -144,9 +144,7 @@ def _against_hits(
             results = [clean, *(outcome(owner, point) for point in points)]
             plot_estimates(page.axes, budgets, results, look, markevery=slice(1, None))
             if owner is not audit:
-                page.axes.axhline(
-                    owner.break_level, color=look.colour, linewidth=0.7, linestyle=(0, (7, 3))
-                )
+                page.axes.axhline(owner.break_level, **BREAK_LINE).set_color(look.colour)
         for owner in {id(one[2]): one[2] for one in series}.values():
             clean = measured(owner.clean, owner.measure)
             plot_estimates(page.axes, [0], [clean], Look(INK, "o"), markerfacecolor="white")
@@ -189,14 +187,14 @@ def agent_ranking(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     if len(audit.agents) < 2:
         return None
     names = [shorten(agent_label(audit, rank.agent), 22) for rank in audit.agents]
-    keys = [Line2D([], [], color=MUTED, linewidth=0.8, label="clean"), break_key()]
+    keys = [REFERENCE_LINE | {"label": "clean"}, BREAK_LINE]
     height = max(1.2, min(0.22 * len(names), 0.6 + 0.12 * len(names)))
     with sheet(audit.env, height=height, left=room_for(names), keys=keys) as page:
         axes = page.axes
         outcome_axis(axes, audit, peers, along="x")
         clean = measured(audit.clean, audit.measure)
         axes.axvspan(*clean.ends, color=MUTED, alpha=0.15, linewidth=0)
-        axes.axvline(clean.value, color=MUTED, linewidth=0.8)
+        axes.axvline(clean.value, **REFERENCE_LINE)
         for row, rank in enumerate(audit.agents):
             look = Look(RED, "D") if rank.agent == audit.weak_link else Look(BLUE, "o")
             plot_estimates(axes, [outcome(audit, rank.point)], [row], look, markersize=5)
@@ -236,7 +234,7 @@ def hit_times(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
         edges = np.append(starts, starts[-1] + width) - 0.5
         totals.stairs(binned.sum(axis=1), edges, fill=True, color=RED)
         totals.set(xlim=edges[[0, -1]], xticks=[], ylabel="Hits")
-        totals.yaxis.set_major_locator(MaxNLocator(3, integer=True))
+        totals.yaxis.set_major_locator(MaxNLocator(3, integer=True, steps=ROUND_STEPS))
         totals.grid(axis="y")
         time, agent = np.nonzero(binned)
         cell = min(box.width * page.figure.get_figwidth() / len(starts), rows / len(names)) * 72
@@ -244,7 +242,7 @@ def hit_times(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
         grid.scatter(starts[time] + (width - 1) / 2, agent, areas, RED, marker="s", linewidths=0)
         grid.set_yticks(range(len(names)), names)
         grid.set(xlim=edges[[0, -1]], ylim=(len(names) - 0.5, -0.5), xlabel="Step")
-        grid.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+        grid.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=ROUND_STEPS))
         grid.grid(axis="y")
         note = f"{_counted_over(audit)} A square's area is the hits on that agent"
         note += f", in bins of {width} steps." if width > 1 else "."
@@ -260,12 +258,12 @@ def swapped_actions(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
         f"{shorten(intended, 16)} → {shorten(executed, 16)}" for intended, executed, _ in shown
     ]
     counts = [count for *_, count in shown]
-    with sheet(audit.env, height=max(0.6, 0.18 * len(names)), left=room_for(names)) as page:
+    with sheet(audit.env, height=min(1.8, 0.3 + 0.24 * len(names)), left=room_for(names)) as page:
         bars = page.axes.barh(range(len(names)), counts, height=0.66, color=RED)
         page.axes.bar_label(bars, [f"{count:,}" for count in counts], padding=2, size=7.5)
         page.axes.set_yticks(range(len(names)), names)
         page.axes.set(ylim=(len(names) - 0.4, -0.6), xlim=(0, 1.14 * counts[0]), xlabel="Hits")
-        page.axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        page.axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=ROUND_STEPS))
         note = f"Intended → executed. {_counted_over(audit)}"
         if len(ranked) > len(shown):
             total = sum(count for *_, count in ranked)

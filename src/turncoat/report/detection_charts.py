@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from turncoat.analysis.audit_results import Audit, Point
@@ -11,16 +10,18 @@ from turncoat.report.damage_charts import (
     DASHED,
     DOTTED,
     attack_looks,
-    break_key,
     outcome,
     outcome_axis,
 )
 from turncoat.report.drawing import (
     BLUE,
+    BREAK_LINE,
     INK,
     MUTED,
     RED,
+    REFERENCE_LINE,
     Chart,
+    Key,
     Look,
     as_percent,
     plot_estimates,
@@ -45,7 +46,7 @@ def roc(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     if curves is None or found is None:
         return None
     swept, in_use = Look(BLUE, "o"), Look(RED, "D")
-    chance = Line2D([], [], color=MUTED, linestyle=DOTTED, label="chance")
+    chance = Look(MUTED, "", DOTTED).key("chance")
     keys = [swept.key("monitor"), in_use.key("threshold in use", joined=False), chance]
     with sheet(audit.env, keys=keys) as page:
         axes = page.axes
@@ -116,20 +117,20 @@ def damage_against_detection(audit: Audit, peers: Sequence[Audit]) -> Chart | No
     if not open_ones and not hiding:
         return None
     large = {"markersize": 9, "markerfacecolor": "white", "markeredgewidth": 1.1}
-    series = [(name, looks[name], points, {}) for name, points in open_ones.items()] + [
+    series: list[tuple[str, Look, list[Point], Key]] = [
+        (name, looks[name], points, {}) for name, points in open_ones.items()
+    ] + [
         (f"{name} (stealthy)", Look(INK, STEALTHY_MARKERS[index % 4]), points, large)
         for index, (name, points) in enumerate(hiding.items())
     ]
-    keys = [look.key(name, joined=False) for name, look, *_ in series]
-    for key, (*_, marks) in zip(keys, series, strict=True):
-        key.set(**marks)
-    floor = Line2D([], [], color=MUTED, linewidth=0.8, label="false alarms")
-    with sheet(audit.env, keys=[*keys, floor, break_key()]) as page:
+    keys = [look.key(name, joined=False) | marks for name, look, _, marks in series]
+    floor = REFERENCE_LINE | {"label": "false alarms"}
+    with sheet(audit.env, keys=[*keys, floor, BREAK_LINE]) as page:
         axes = page.axes
         outcome_axis(axes, audit, peers)
         false_alarms = measured(audit.monitor.clean, "alarm_rate")
         axes.axvspan(*false_alarms.ends, color=MUTED, alpha=0.15, linewidth=0)
-        axes.axvline(false_alarms.value, color=MUTED, linewidth=0.8)
+        axes.axvline(false_alarms.value, **REFERENCE_LINE)
         for _, look, points, marks in series:
             alarms = [
                 measured(point.detection, "alarm_rate") for point in points if point.detection
@@ -138,5 +139,8 @@ def damage_against_detection(audit: Audit, peers: Sequence[Audit]) -> Chart | No
             plot_estimates(axes, alarms, results, look, joined=False, **marks)
         as_percent(axes.xaxis)
         axes.set(xlim=(-0.03, 1.03), xlabel="Alarms in attacked episodes")
-        note = "One mark for each attack and budget. The danger is at the lower left: harm, unseen."
+        note = (
+            "One mark for each attack and budget; the danger is at the lower left. An agent that "
+            "was hit raises no alarm, so an attack on all agents at once has no witness."
+        )
         return page.chart("damage-detection", "Damage against detection", note)

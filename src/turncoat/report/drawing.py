@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import matplotlib.style
 from markupsafe import Markup
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -65,16 +64,19 @@ WIDTH, TOP, RIGHT, X_LABELS, LEGEND_ROW, FOOTER_ROW = 4.1, 0.1, 0.2, 0.44, 0.16,
 CHARACTER = 0.068
 LEGEND_CHARACTERS, LEGEND_HANDLE, FOOTER_CHARACTERS = 69, 7, 76
 
+Key = dict[str, Any]  # a legend's entry, as the properties of a line
+REFERENCE_LINE: Key = {"color": MUTED, "linewidth": 0.8}
+BREAK_LINE: Key = {"color": INK, "linewidth": 0.7, "linestyle": (0, (7, 3)), "label": "break level"}
+
 
 class Look(NamedTuple):
     colour: str
     marker: str
     dashes: Any = "-"
 
-    def key(self, label: str, joined: bool = True) -> Line2D:
-        """Its entry in a legend."""
-        line = {"linestyle": self.dashes if joined else "none", "linewidth": 1.2}
-        return Line2D([], [], color=self.colour, marker=self.marker, ms=4, label=label, **line)
+    def key(self, label: str, joined: bool = True) -> Key:
+        line = self.dashes if joined else "none"
+        return {"label": label, "color": self.colour, "marker": self.marker, "linestyle": line}
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,8 @@ class Sheet:
     Margins are counted rather than fitted, since fitting them would draw everything twice.
     """
 
-    def __init__(self, env: str, height: float, left: float, keys: Sequence[Artist]) -> None:
-        labels = [shorten(str(key.get_label()), 40) for key in keys]
+    def __init__(self, env: str, height: float, left: float, keys: Sequence[Key]) -> None:
+        labels = [shorten(key["label"], 40) for key in keys]
         widest = max(map(len, labels), default=0) + LEGEND_HANDLE
         columns = max(1, min(3, LEGEND_CHARACTERS // widest))
         footer = textwrap.wrap(f"Measured in {shorten(place(env), 200)}", FOOTER_CHARACTERS)
@@ -107,7 +109,7 @@ class Sheet:
         if keys:
             anchor = (0.5, below_legend / total)
             self.figure.legend(
-                keys,
+                [Line2D([], [], **key) for key in keys],
                 labels,
                 ncols=columns,
                 loc="lower center",
@@ -125,7 +127,7 @@ class Sheet:
 
 @contextmanager
 def sheet(
-    env: str, *, height: float = 2.15, left: float = 0.58, keys: Sequence[Artist] = ()
+    env: str, *, height: float = 2.15, left: float = 0.63, keys: Sequence[Key] = ()
 ) -> Iterator[Sheet]:
     """The user's own Matplotlib settings neither apply nor change."""
     style = STYLE | {"svg.hashsalt": "turncoat"}

@@ -42,6 +42,8 @@ def _fields(record: BaseModel) -> Iterator[tuple[str, Cell]]:
             continue
         if field == "env" and isinstance(value, str):
             yield label(field), place(value)
+        elif field == "false_alarm_rate" and field not in getattr(record, "intervals", {}):
+            yield "False alarms asked for", percent(value)
         elif isinstance(value, float):
             yield label(field), estimate(record, field)
         elif isinstance(value, Mapping) and all(isinstance(item, str) for item in value.values()):

@@ -35,7 +35,7 @@ class Tile(NamedTuple):
 
 
 class Block(NamedTuple):
-    """A figure or a table, or the reason why there is none."""
+    """A figure or a table, or a remark."""
 
     label: str
     content: Chart | Table | str
@@ -47,6 +47,7 @@ class Part:
 
     draw: Callable[[Audit, Sequence[Audit]], Chart | None] | None = None
     tabulate: Callable[[Audit], Table] | None = None
+    remark: Callable[[Audit], str] | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,9 @@ class Section:
                 yield from _charts(part.draw, sides)
             if part.tabulate:
                 yield from _tables(part.tabulate, sides)
+            if part.remark:
+                remarks = (Block(name, part.remark(audit)) for name, audit in sides)
+                yield from (block for block in remarks if block.content)
 
 
 def _charts(
@@ -155,6 +159,15 @@ def _about_detection(audit: Audit) -> str:
     )
 
 
+def _about_stealth(audit: Audit) -> str:
+    if audit.monitor is None or audit.monitor.stealthy:
+        return ""
+    return (
+        "No attacker in this audit was fitted to hide from the monitor. One that is may be caught "
+        "less often than these."
+    )
+
+
 def about_replays(shown: int, stored: int) -> str:
     text = (
         "Both sides play the same seed. These are episodes in which the attack did much damage: "
@@ -176,6 +189,7 @@ SECTIONS = (
             Part(damage_charts.by_attack),
             Part(damage_charts.by_access, audit_tables.levels),
             Part(tabulate=audit_tables.baselines),
+            Part(tabulate=audit_tables.glossary),
             Part(tabulate=audit_tables.attacks),
         ),
     ),
@@ -202,7 +216,7 @@ SECTIONS = (
             Part(tabulate=audit_tables.detection),
             Part(detection_charts.roc),
             Part(detection_charts.time_to_detect),
-            Part(detection_charts.damage_against_detection, audit_tables.stealthy),
+            Part(detection_charts.damage_against_detection, audit_tables.stealthy, _about_stealth),
             Part(tabulate=audit_tables.thresholds),
             Part(tabulate=audit_tables.watched_attacks),
         ),

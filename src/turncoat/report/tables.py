@@ -60,7 +60,7 @@ class Table:
     env: str = ""
     note: str = ""
     folded: bool = False  # long, so a page shows it on request
-    glossary: dict[str, str] = field(default_factory=dict)  # what a page adds under some cells
+    glossary: dict[str, str] = field(default_factory=dict)  # of the column "Access", for a page
 
     @classmethod
     def of(

@@ -39,12 +39,10 @@ function drawEntity(svg, side) {
   const group = draw(svg, "g");
   const title = draw(group, "title");
   draw(group, "path", { class: "mark", d: "M0-2.2L2.2 0L0 2.2L-2.2 0z" });
-  if (side === 1) draw(group, "rect", { class: "side-1", x: -0.85, y: -0.85, width: 1.7, height: 1.7 });
-  else draw(group, "circle", { class: `side-${side}`, r: 1 });
-  const bar = { x: -1, y: -1.45, width: 2, height: 0.25 };
-  const lost = draw(group, "rect", { class: "lost-health", ...bar });
-  const health = draw(group, "rect", { class: "health", ...bar });
-  return { group, title, lost, health, label: draw(group, "text", { transform: "scale(.1)" }) };
+  const [shape, size] = side === 1 ? ["rect", { x: -0.8, y: -0.8, width: 1.6, height: 1.6 }] : ["circle", { r: 0.92 }];
+  draw(group, shape, { class: `side-${side}`, ...size });
+  const health = draw(group, shape, { class: "health", pathLength: 100, display: side === 2 ? "none" : "inline", ...size });
+  return { group, title, health, label: draw(group, "text", { transform: "scale(.1)" }) };
 }
 
 // Agents and opponents carry their number, after their kind's initial if that tells them apart.
@@ -81,8 +79,7 @@ function mapView(svg, data, pair, episode) {
       entity.group.setAttribute("transform", `translate(${x} ${-y}) scale(${Math.max(radius, 10)})`);
       entity.group.classList.toggle("turned", hasTurned);
       entity.group.classList.toggle("struck", episode.hits.some(([at, agent]) => at === step && agent === index));
-      entity.health.setAttribute("width", health / 50);
-      entity.health.style.display = entity.lost.style.display = health < 100 ? "" : "none";
+      entity.health.setAttribute("stroke-dasharray", `${health} 100`);
       entity.label.textContent = labels[index];
       entity.label.setAttribute("font-size", 15 - 2.5 * labels[index].length);
       entity.title.textContent = `${data.kinds[kind]}, ${health}% health`;
@@ -148,11 +145,11 @@ function timelineView(svg, data, pair, episode, { steps, lines, seek }) {
   const [left, right] = [34, Math.max(60, svg.getBoundingClientRect().width - 12)];
   const x = (step) => left + ((right - left) * step) / steps;
   const lane = Math.max(5, Math.min(16, 130 / data.agents.length));
-  draw(svg, "text", { x: 0, y: 10 }, "Agents alive, and hits");
+  draw(svg, "text", { class: "halo", x: 0, y: 10 }, "Agents alive, and hits");
   drawLanes(svg, episode, x, 16, lane);
   let bottom = 20 + lane * data.agents.length;
   if (episode.suspicion && data.threshold !== null) {
-    draw(svg, "text", { x: 0, y: bottom + 14 }, "Suspicion");
+    draw(svg, "text", { class: "halo", x: 0, y: bottom + 14 }, "Suspicion");
     drawSuspicion(svg, data, episode, lines, x, right, suspicionScale(data, pair, bottom + 28, 96));
     bottom += 128;
   }
@@ -168,5 +165,6 @@ function timelineView(svg, data, pair, episode, { steps, lines, seek }) {
     const offset = event.clientX - svg.getBoundingClientRect().left;
     if (event.buttons) seek(Math.round(((offset - left) / (right - left)) * steps));
   };
+  for (const heading of svg.querySelectorAll(".halo")) svg.append(heading); // above the cursor
   return (step) => cursor.setAttribute("transform", `translate(${x(step)})`);
 }
