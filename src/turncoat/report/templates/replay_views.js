@@ -34,15 +34,15 @@ function drawGround(svg, { bounds: [left, bottom, right, top], walls }) {
   draw(svg, "path", { class: "walls", d: runs.join("") });
 }
 
-// An entity is drawn with a radius of 1, and scaled into place.
+// An entity is drawn with a radius of 100, and scaled into place.
 function drawEntity(svg, side) {
   const group = draw(svg, "g");
   const title = draw(group, "title");
-  draw(group, "path", { class: "mark", d: "M0-2.2L2.2 0L0 2.2L-2.2 0z" });
-  const [shape, size] = side === 1 ? ["rect", { x: -0.8, y: -0.8, width: 1.6, height: 1.6 }] : ["circle", { r: 0.92 }];
+  draw(group, "path", { class: "mark", d: "M0-220L220 0L0 220L-220 0z" });
+  const [shape, size] = side === 1 ? ["rect", { x: -80, y: -80, width: 160, height: 160 }] : ["circle", { r: 92 }];
   draw(group, shape, { class: `side-${side}`, ...size });
   const health = draw(group, shape, { class: "health", pathLength: 100, display: side === 2 ? "none" : "inline", ...size });
-  return { group, title, health, label: draw(group, "text", { transform: "scale(.1)" }) };
+  return { group, title, health, label: draw(group, "text") };
 }
 
 // Agents and opponents carry their number, after their kind's initial if that tells them apart.
@@ -76,12 +76,12 @@ function mapView(svg, data, pair, episode) {
       const isAgent = index < data.agents.length;
       const hasTurned = turned.get(index) <= step;
       entity.group.style.display = health ? "" : "none";
-      entity.group.setAttribute("transform", `translate(${x} ${-y}) scale(${Math.max(radius, 10)})`);
+      entity.group.setAttribute("transform", `translate(${x} ${-y}) scale(${Math.max(radius, 10) / 100})`);
       entity.group.classList.toggle("turned", hasTurned);
       entity.group.classList.toggle("struck", episode.hits.some(([at, agent]) => at === step && agent === index));
       entity.health.setAttribute("stroke-dasharray", `${health} 100`);
       entity.label.textContent = labels[index];
-      entity.label.setAttribute("font-size", 15 - 2.5 * labels[index].length);
+      entity.label.setAttribute("font-size", 150 - 25 * labels[index].length);
       entity.title.textContent = `${data.kinds[kind]}, ${health}% health`;
       if (!isAgent) return;
       const past = health ? episode.frames.slice(Math.max(0, now - TRAIL_STEPS), now + 1) : [];
