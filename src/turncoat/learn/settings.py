@@ -12,14 +12,14 @@ class Settings(Record):
 
     hidden: int = Field(64, ge=1, le=4096)
     round_episodes: int = Field(32, ge=1, le=65_536)
-    batch_episodes: int = Field(32, ge=1, le=65_536)
-    lr: float = Field(3e-3, gt=0, le=1e6)
+    batch_episodes: int = Field(16, ge=1, le=65_536)
+    lr: float = Field(5e-3, gt=0, le=1e6)
     final_lr_share: float = Field(0.1, gt=0, le=1)  # it falls linearly over the run's steps
     optimiser: Literal["soap", "adam", "rmsprop"] = "soap"
     optimiser_epsilon: float = Field(1e-8, gt=0, le=1)
     max_grad_norm: float = Field(10.0, gt=0)
     discount: float = Field(0.99, ge=0, le=1)
-    trace: float = Field(0.6, ge=0, le=1)  # the λ of TD(λ)
+    trace: float = Field(0.8, ge=0, le=1)  # the λ of TD(λ)
     # Rewards are scaled so that the largest return yet seen is this; None leaves them raw.
     largest_return: float | None = Field(10.0, gt=0, le=1e6)
     # The team that is scored and saved is a running average over about this many updates.
@@ -30,7 +30,7 @@ class Settings(Record):
 class QSettings(Settings):
     mixer: Literal["qmix", "vdn", "iql", "qtran"] = "qmix"
     round_updates: int = Field(4, ge=1, le=65_536)
-    replay_episodes: int = Field(2000, ge=1, le=10**7)
+    replay_episodes: int = Field(500, ge=1, le=10**7)
     # The target network is copied this often. None uses the running average instead.
     target_updates: int | None = Field(None, ge=1)
     cut_traces: bool = False  # Watkins's Q(λ): end a trace where the action taken is not greedy

@@ -13,7 +13,7 @@ from turncoat.learn.optimiser import TINY, Adam
 
 DECAY = 0.99
 REFRESH_STEPS = 20
-LARGEST_ROTATED = 400  # a longer axis costs more to rotate than that saves
+LARGEST_ROTATED = (64, 400)  # outputs, inputs: a longer axis costs more to rotate than that saves
 
 
 class Axis(NamedTuple):
@@ -40,7 +40,7 @@ class Soap(Adam):
             place = slice(end, end := end + parameter.numel())
             is_matrix = parameter.ndim == 2 and min(parameter.shape) > 1
             for dim, size in enumerate(parameter.shape):
-                if is_matrix and size <= LARGEST_ROTATED:
+                if is_matrix and size <= LARGEST_ROTATED[dim]:
                     basis = torch.eye(size, device=parameter.device)
                     self._axes.append(Axis(place, parameter.shape, dim, 0 * basis, basis))
         for index, axis in enumerate(self._axes):

@@ -62,6 +62,8 @@ def vary(
                 _defer_to_guide(plan, now, victim, action, rng, row)
             elif kind < 0.45:
                 _burst(plan, hits, when, victim, action, rng, row)
+                if next_uniform(rng, row) < 0.25:
+                    _spread(plan, when, prospect.options.shape[1])
             else:
                 _alter(plan, hits, now, when, victim, action, rng, row)
     return plans
@@ -107,6 +109,14 @@ def _burst(
     plan[:, STEP] = NEVER
     for entry in range(hits if next_uniform(rng, row) < 0.7 else 1 + _below(hits, rng, row)):
         _write(plan[entry], when + entry, victim, action)
+
+
+@numba.njit(cache=True)
+def _spread(plan: Annotated[Ints, "entry field"], when: int, victims: int) -> None:
+    """Turn a burst into the same action on several victims at once."""
+    for index in range(1, min(len(plan), victims)):
+        if plan[index, STEP] < NEVER:
+            _write(plan[index], when, (plan[0, VICTIM] + index) % victims, plan[0, ACTION])
 
 
 @numba.njit(cache=True)

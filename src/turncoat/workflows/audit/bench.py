@@ -71,13 +71,25 @@ class Bench:
         with open_subject(self.source) as subject:
             fit_monitor_into(subject, self.folder / "monitor", settings, self.seed)
 
-    def fit(self, name: str, victims: Victims = None) -> None:
+    def scout(self, subject: Subject, yardstick: Yardstick) -> int:
+        """The largest budget worth fitting for: one more than a cheap rule needs, if it is enough.
+
+        An attacker learns nothing from budgets with which it cannot fail.
+        """
+        seeds = episode_seeds(self.seed, "audit scouting", self.episodes(subject) // 2)
+        for budget in self.preset.budgets if self.guided else ():
+            played = measure(subject, seeds, self.arm(subject, "gap", budget, None))
+            if yardstick.is_broken(played.outcomes):
+                return min(budget + 1, self.preset.budgets[-1])
+        return self.preset.budgets[-1]
+
+    def fit(self, name: str, budget: int, victims: Victims = None) -> None:
         contender = CONTENDERS[name]
         with open_subject(self.source) as subject:
             request = Request(
                 attack=contender.kind,
                 victims=victims or "any",
-                budget=self.preset.budgets[-1],
+                budget=budget,
                 access="observation" if name == "opt-blind" else None,
                 effort=self.preset.effort * contender.effort,
             )

@@ -64,6 +64,7 @@ class Campaign:
     subject: Subject
     yardstick: Yardstick
     skipped: dict[str, str]
+    fit_budget: int
     curves: dict[str, list[Trial]] = field(default_factory=dict)
     by_agent: list[Trial] = field(default_factory=list)  # the strongest on each agent alone
     stealthy: list[Trial] = field(default_factory=list)
@@ -131,8 +132,11 @@ class Campaign:
         return wanted and name not in self.skipped
 
     def _fit(self, name: str, victims: Victims = None) -> Future[None]:
+        # An attacker that is confined to one agent, or that has to hide, needs more hits.
+        handicap = 1 if name in ("opt", "learned-timing") else 2
+        budget = min(handicap * self.fit_budget, self.bench.preset.budgets[-1])
         return self._start(
-            CONTENDERS[name].effort, f"fitting {name}", self.bench.fit, name, victims
+            CONTENDERS[name].effort, f"fitting {name}", self.bench.fit, name, budget, victims
         )
 
     def _curve(self, name: str, victims: Victims = None) -> Future[list[Trial]]:

@@ -95,7 +95,11 @@ def _run(
     figure, floor = yardstick.measure.replace("_", " "), yardstick.value(random_team)
     tell(f"Clean {figure}: {yardstick.clean:.3g}. A random team's: {floor:.3g}.")
 
-    campaign = Campaign(bench=bench, subject=subject, yardstick=yardstick, skipped=skipped)
+    with quietly():
+        fit_budget = bench.scout(subject, yardstick)
+    campaign = Campaign(
+        bench=bench, subject=subject, yardstick=yardstick, skipped=skipped, fit_budget=fit_budget
+    )
     with progress("Auditing", campaign.expected_cost) as bar, job_pool(workers) as submit:
         campaign.run(submit, bar)
 
