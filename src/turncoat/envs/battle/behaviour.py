@@ -12,6 +12,7 @@ from turncoat.envs.battle.records import (
     PLANTED,
     Record,
     Records,
+    as_index,
     kernel,
     within,
 )
@@ -77,7 +78,7 @@ def _fight(units: Records, stats: Records, arena: Record, rng: Seeds, me: int) -
     unit, stat = units[me], stats[me]
     if unit.target != NOBODY and units[unit.target].health <= 0:
         unit.target = NOBODY
-    target = np.int64(unit.target)
+    target = as_index(unit.target)
     reach = stat.range + stat.range_slack if unit.windup > 0 else stat.range
     if target == NOBODY or not within(units, stats, me, target, reach):
         unit.windup = 0
@@ -103,7 +104,7 @@ def _tend(units: Records, stats: Records, arena: Record, me: int) -> bool:
         unit.target = NOBODY
     if unit.target == NOBODY and stat.side == ENEMIES:
         unit.target = choose_patient(units, stats, arena, me)
-    if unit.target == NOBODY or not within(units, stats, me, np.int64(unit.target), stat.range):
+    if unit.target == NOBODY or not within(units, stats, me, as_index(unit.target), stat.range):
         return False
     heal(units, stats, me)
     fly(unit, stat, 0.0, 0.0)

@@ -2,8 +2,6 @@
 
 from typing import Annotated
 
-import numpy as np
-
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.envs.battle.behaviour import act
 from turncoat.envs.battle.healing import regenerate
@@ -18,6 +16,7 @@ from turncoat.envs.battle.records import (
     NORTH,
     Record,
     Records,
+    as_index,
     can_hit,
     cold_kernel,
     entry_point,
@@ -76,8 +75,8 @@ def advance(
         _play(battle, stats, arena, routes, stream, scratch, actions[row], starting)
         if not starting:
             steps[row] += 1
-            standing = can_fight(battle, stats, arena, np.int64(ALLIES))
-            won[row] = standing and not can_fight(battle, stats, arena, np.int64(ENEMIES))
+            standing = can_fight(battle, stats, arena, as_index(ALLIES))
+            won[row] = standing and not can_fight(battle, stats, arena, as_index(ENEMIES))
             terminated[row] = won[row] or not standing
             truncated[row] = steps[row] >= arena.step_limit and not terminated[row]
             earned = abs(worth - enemy_worth(battle, arena)) + WIN_REWARD * won[row]

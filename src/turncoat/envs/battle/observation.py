@@ -101,7 +101,9 @@ def _write_obs(
         at += RELATION_FIELDS + 1 + arena.shield_bits[ENEMIES] + arena.type_bits
     for ally in range(n_allies):
         if ally != agent:
-            _write_sighting(viewer, units[ally], stats[ally], arena, np.True_, out, at)
+            _write_sighting(
+                viewer, units[ally], stats[ally], arena, units[ally].health > 0, out, at
+            )
             at += RELATION_FIELDS + 1 + arena.shield_bits[ALLIES] + arena.type_bits
     out[at] = viewer.health / stats[agent].health
     _write_traits(viewer, stats[agent], arena, out, at + 1)

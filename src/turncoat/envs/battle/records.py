@@ -21,10 +21,14 @@ IDLE, MOVING, PLANTED = range(3)  # a stance decides who gives way to whom
 LIGHT, ARMORED, BIOLOGICAL = 1, 2, 4
 
 # The kernels allocate nothing, so they can do without Numba's reference counting.
-entry_point = numba.njit(cache=True, error_model="numpy", _nrt=False)
-kernel = numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, forceinline=True)
-# For rare or bulky work, where inlining would only lengthen compilation.
-cold_kernel = numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+entry_point = numba.njit(cache=True, **_OPTIONS)
+kernel = numba.njit(forceinline=True, **_INNER_OPTIONS)
+cold_kernel = numba.njit(**_INNER_OPTIONS)  # rare or bulky work, which gains nothing from inlining
+
+# Kernels pass units by one integer type, so that each compiles only once.
+as_index: Any = np.int64
 
 Record: TypeAlias = Any
 Records: TypeAlias = NDArray[Any]

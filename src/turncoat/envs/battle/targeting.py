@@ -2,14 +2,13 @@
 
 import math
 
-import numpy as np
-
 from turncoat.envs.battle.records import (
     HEAL,
     NOBODY,
     PLANTED,
     Record,
     Records,
+    as_index,
     can_hit,
     kernel,
     squared_distance,
@@ -29,7 +28,7 @@ def update_target(units: Records, stats: Records, arena: Record, me: int, scans:
     Choose afresh when it dies, steps out of range, or is walled off from a melee unit.
     """
     unit, stat = units[me], stats[me]
-    target = np.int64(unit.target)
+    target = as_index(unit.target)
     alive = target != NOBODY and units[target].health > 0
     died = target != NOBODY and not alive
     blocked = scans and unit.detour != 0 and stat.range < MELEE_RANGE

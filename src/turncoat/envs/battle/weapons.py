@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from turncoat.core.arrays import Seeds
 from turncoat.envs.battle.movement import heading_to
 from turncoat.envs.battle.records import (
@@ -14,6 +12,7 @@ from turncoat.envs.battle.records import (
     MISSILE,
     Record,
     Records,
+    as_index,
     can_hit,
     cold_kernel,
     kernel,
@@ -36,7 +35,7 @@ BEAM_DELAY = 6  # loops from the shot to the damage
 def strike(units: Records, stats: Records, arena: Record, rng: Seeds, me: int) -> None:
     """End a wind-up: deliver one blow or shot at the unit's target."""
     unit, stat = units[me], stats[me]
-    target = np.int64(unit.target)
+    target = as_index(unit.target)
     if unit.strikes_left == stat.strikes:
         # The game stretches each period by -1 to +2 loops.
         unit.cooldown += stat.period - stat.windup + 3 * next_uniform(rng, 0) - 1
@@ -62,12 +61,12 @@ def land_shots(units: Records, stats: Records, arena: Record, me: int) -> None:
     if unit.missile_timer > 0:
         unit.missile_timer -= 1
         if unit.missile_timer == 0:
-            hurt(units, stats, arena, me, np.int64(unit.missile_target))
+            hurt(units, stats, arena, me, as_index(unit.missile_target))
     if unit.burn_timer > 0:
         unit.burn_timer -= 1
         while unit.burn_timer == 0 and unit.burn_hits > 0:
             unit.burn_hits -= 1
-            hurt(units, stats, arena, np.int64(unit.burn_source), me)
+            hurt(units, stats, arena, as_index(unit.burn_source), me)
 
 
 @cold_kernel
