@@ -8,15 +8,18 @@ import math
 import zlib
 from typing import Annotated
 
+import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from turncoat.core.arrays import Floats, Ints, Seeds
 
 GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 
+@register_jitable
 def scramble(value: Seeds) -> Seeds:
-    """SplitMix64's output function. Numba compiles this same code for the simulators."""
+    """SplitMix64's output function, for NumPy and Numba alike."""
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return value ^ (value >> np.uint64(31))
@@ -26,8 +29,7 @@ def derive(
     seeds: Annotated[Seeds, "..."], role: str, counter: int | Annotated[Ints, "..."] = 0
 ) -> Annotated[Seeds, "..."]:
     """Independent seeds for one role. `counter` broadcasts against `seeds`."""
-    stream = scramble(seeds + np.uint64(zlib.crc32(role.encode()) << 32))
-    return scramble(stream + np.atleast_1d(counter).astype(np.uint64) * GOLDEN_GAMMA)
+    return _stream(seeds, _salt(role), np.atleast_1d(counter).astype(np.uint64))
 
 
 def episode_seeds(
@@ -42,6 +44,41 @@ def uniform(
     seeds: Annotated[Seeds, "row"], role: str, step: int, shape: tuple[int, ...] = ()
 ) -> Annotated[Floats, "row *shape"]:
     """Draws in [0, 1), the same whichever other rows are in the batch."""
-    offsets = np.arange(1, math.prod(shape) + 1, dtype=np.uint64) * GOLDEN_GAMMA
-    bits = scramble(derive(seeds, role, step)[:, None] + offsets)
-    return ((bits >> np.uint64(11)) * 2.0**-53).reshape(len(seeds), *shape)
+    draws = np.empty((len(seeds), *shape))
+    _fill_uniform(
+        np.ascontiguousarray(seeds),
+        _salt(role),
+        np.uint64(step),
+        draws.reshape(len(seeds), math.prod(shape)),
+    )
+    return draws
+
+
+@numba.njit(cache=True, nogil=True)
+def next_uniform(rng: Annotated[Seeds, "row"], row: int) -> float:
+    """Advance one row's SplitMix64 stream and return a draw in [0, 1)."""
+    rng[row] += GOLDEN_GAMMA
+    return (scramble(rng[row]) >> np.uint64(11)) * 2.0**-53
+
+
+@numba.njit(cache=True, nogil=True)
+def _fill_uniform(
+    seeds: Annotated[Seeds, "row"],
+    salt: np.uint64,
+    step: np.uint64,
+    draws: Annotated[Floats, "row draw"],
+) -> None:
+    rng = np.empty_like(seeds)
+    for row in range(len(seeds)):
+        rng[row] = _stream(seeds[row], salt, step)
+        for draw in range(draws.shape[1]):
+            draws[row, draw] = next_uniform(rng, row)
+
+
+@register_jitable
+def _stream(seeds: Seeds, salt: np.uint64, counter: Seeds | np.uint64) -> Seeds:
+    return scramble(scramble(seeds + salt) + counter * GOLDEN_GAMMA)
+
+
+def _salt(role: str) -> np.uint64:
+    return np.uint64(zlib.crc32(role.encode()) << 32)

@@ -67,7 +67,8 @@ class Team(ABC):
         if self.exploration:
             noise = uniform(seeds, "exploration", step, (agents,)) / self.exploration
             explores = noise < 1
-            actions[explores] = sample(legal[explores], noise[explores])
+            if explores.any():
+                actions[explores] = sample(legal[explores], noise[explores])
         return actions
 
 

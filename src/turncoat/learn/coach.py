@@ -26,15 +26,16 @@ def new_model(
 ) -> Model:
     """Fresh networks, or copies of these agents' with a fresh mixer or critic."""
     inputs = InputLayout(last_action=settings.last_action).size(spec)
+    state_size = spec.state_size + settings.clock
     with seeded(seed, "team weights"):
         agents = nn.ModuleList(
             copy.deepcopy(list(nets)) or [AgentNet(inputs, spec.n_actions, settings.hidden)]
         ).requires_grad_(True)
         if isinstance(settings, QSettings):
-            mixer = make_mixer(settings, spec.n_agents, spec.state_size, spec.n_actions)
+            mixer = make_mixer(settings, spec.n_agents, state_size, spec.n_actions)
             return Model({"agents": agents, "mixer": mixer})
         width = settings.critic_hidden
-        return Model({"agents": agents, "critic": perceptron(spec.state_size, width, width, 1)})
+        return Model({"agents": agents, "critic": perceptron(state_size, width, width, 1)})
 
 
 class Coach:
@@ -79,5 +80,5 @@ class Coach:
         )
         self.episodes += len(episodes)
         self.steps += int(episodes.lengths.sum())
-        fresh = team_trajectories(episodes, self.env.spec, self.team.layout)
+        fresh = team_trajectories(episodes, self.env.spec, self.team.layout, self.settings.clock)
         return episodes, self.learner.learn(fresh)

@@ -11,7 +11,7 @@ class Settings(Record):
     """What both learners have. A round plays some episodes, then learns."""
 
     hidden: int = Field(64, ge=1, le=4096)
-    round_episodes: int = Field(32, ge=1, le=65_536)
+    round_episodes: int = Field(64, ge=1, le=65_536)
     batch_episodes: int = Field(16, ge=1, le=65_536)
     lr: float = Field(5e-3, gt=0, le=1e6)
     final_lr_share: float = Field(0.1, gt=0, le=1)  # it falls linearly over the run's steps
@@ -25,17 +25,18 @@ class Settings(Record):
     # The team that is scored and saved is a running average over about this many updates.
     average_updates: float = Field(16.0, ge=1, le=1e6)
     last_action: bool = True  # whether agents take their last action as an input
+    clock: bool = False  # whether the mixer or critic is told how much time is left
 
 
 class QSettings(Settings):
     mixer: Literal["qmix", "vdn", "iql", "qtran"] = "qmix"
-    round_updates: int = Field(4, ge=1, le=65_536)
+    round_updates: int = Field(8, ge=1, le=65_536)
     replay_episodes: int = Field(500, ge=1, le=10**7)
     # The target network is copied this often. None uses the running average instead.
     target_updates: int | None = Field(None, ge=1)
     cut_traces: bool = False  # Watkins's Q(λ): end a trace where the action taken is not greedy
     exploration_steps: int = Field(30_000, ge=1)  # over which ε falls from 1
-    final_exploration: float = Field(0.05, ge=0, le=1)
+    final_exploration: float = Field(0.03, ge=0, le=1)
     qtran_opt_weight: float = Field(1.0, ge=0)
     qtran_nopt_weight: float = Field(1.0, ge=0)
 

@@ -98,7 +98,9 @@ def collate(
     )
 
 
-def team_trajectories(episodes: Episodes, spec: EnvSpec, layout: InputLayout) -> list[Trajectory]:
+def team_trajectories(
+    episodes: Episodes, spec: EnvSpec, layout: InputLayout, clock: bool = False
+) -> list[Trajectory]:
     """What a team learns from, out of episodes recorded with their observations.
 
     Agents are credited with the actions they intended, so that a hit counts as a hazard of the
@@ -115,14 +117,22 @@ def team_trajectories(episodes: Episodes, spec: EnvSpec, layout: InputLayout) ->
         agent, moment = np.nonzero(alive.T)
         seen = np.concatenate([obs[steps], final.obs[last]])[moment, agent]
         last_action = np.concatenate([no_action, episodes.executed[steps]])[moment, agent]
+        states = np.concatenate([state[steps], final.state[last]])
         trajectories.append(
             Trajectory(
                 inputs=layout.inputs(spec, seen, last_action, agent),
                 legal=np.concatenate([legal[steps], final.legal[last]])[moment, agent],
                 actions=np.concatenate([episodes.intended[steps], no_action + 1])[moment, agent],
                 alive=alive,
-                state=np.concatenate([state[steps], final.state[last]]),
+                state=_with_clock(states, spec) if clock else states,
                 rewards=np.append(episodes.rewards[steps], np.float32(0)),
             )
         )
     return trajectories
+
+
+def _with_clock(
+    states: Annotated[Floats, "moment state"], spec: EnvSpec
+) -> Annotated[Floats, "moment state+1"]:
+    time_left = 2 - 4 * np.arange(len(states), dtype=np.float32) / spec.max_steps
+    return np.column_stack([states, time_left])

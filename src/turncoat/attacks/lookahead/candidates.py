@@ -9,7 +9,7 @@ import numpy as np
 
 from turncoat.attacks.lookahead.plans import ACTION, HAND_OVER, NEVER, STEP, VICTIM
 from turncoat.core.arrays import Bools, Ints, Seeds
-from turncoat.envs.simulator import next_uniform
+from turncoat.core.seeds import next_uniform
 
 
 def count_plans(steps: int, victims: int, actions: int, hits: int) -> int:

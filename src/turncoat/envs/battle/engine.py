@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
+from turncoat.core.seeds import next_uniform
 from turncoat.envs.battle.behaviour import act
 from turncoat.envs.battle.healing import regenerate
 from turncoat.envs.battle.observation import direction, is_legal, observe, target_of
@@ -25,7 +26,6 @@ from turncoat.envs.battle.records import (
 from turncoat.envs.battle.scoring import WIN_REWARD, can_fight, enemy_worth
 from turncoat.envs.battle.targeting import SCAN_INTERVAL
 from turncoat.envs.battle.weapons import explode_banelings, land_shots
-from turncoat.envs.simulator import next_uniform
 
 # Raise this with any change to how a battle plays out. Numba's cache watches this file alone, so
 # the edit also makes it recompile the kernels of the other files.

@@ -3,6 +3,7 @@
 import math
 
 from turncoat.core.arrays import Seeds
+from turncoat.core.seeds import next_uniform
 from turncoat.envs.battle.movement import heading_to
 from turncoat.envs.battle.records import (
     BEAMS,
@@ -21,7 +22,6 @@ from turncoat.envs.battle.records import (
     within,
 )
 from turncoat.envs.battle.targeting import answer_attack
-from turncoat.envs.simulator import next_uniform
 
 MINIMUM_DAMAGE = 0.5
 STRIKE_INTERVAL = 5  # loops between a zealot's two blows

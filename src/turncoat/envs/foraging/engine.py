@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
-from turncoat.envs.simulator import next_uniform
+from turncoat.core.seeds import next_uniform
 
 Y, X, LEVEL = 0, 1, 2
 ACTION_NAMES = ("wait", "north", "south", "west", "east", "load")

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
-from turncoat.envs.simulator import next_uniform
+from turncoat.core.seeds import next_uniform
 
 N_PREDATORS, PREY, N_MOVERS, N_ENTITIES = 3, 3, 4, 6
 OBS_SIZE, N_ACTIONS, MAX_STEPS = 16, 5, 25
