@@ -58,6 +58,10 @@ class Lookahead(Attack):
     def _follower(self) -> FollowPlan:
         return FollowPlan(self.guide, self.sees_monitor)
 
+    @cached_property
+    def _rehearser(self) -> FollowPlan:
+        return FollowPlan(self.guide, self.sees_monitor, is_final=True)
+
     @property
     def sees(self) -> tuple[Access, ...]:
         intent: tuple[Access, ...] = ("scores",) if self.knows_intent else ()
@@ -185,7 +189,9 @@ class Lookahead(Attack):
                 np.arange(first, min(first + size, np.prod(shape))), shape
             )
             following = Following(plans[search, plan], take_rows(memory.guide_memory, rows[search]))
-            episodes = view.simulate(rows[search], seeds[search, repeat], self._follower, following)
+            episodes = view.simulate(
+                rows[search], seeds[search, repeat], self._rehearser, following
+            )
             results.append(self._judge(episodes, view.alarm_threshold))
         return Trial(*np.concatenate(results, axis=1).reshape(3, *shape).sum(axis=-1))
 

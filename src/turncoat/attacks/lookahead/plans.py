@@ -5,7 +5,7 @@ is illegal or intended when its step comes is no hit, and costs nothing. The act
 leaves the rest of the episode to the guide.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -30,6 +30,9 @@ class FollowPlan(Attack):
 
     guide: Attack | None = None
     sees_monitor: bool = False
+    is_final: bool = (
+        False  # the plans won't change, so the guide can ignore rows that never call it
+    )
 
     @property
     def sees(self) -> tuple[Access, ...]:
@@ -42,11 +45,13 @@ class FollowPlan(Attack):
         steps, victims, planned = memory.plans.transpose(2, 0, 1)
         actions = np.full(view.may_hit.shape, LEAVE)
         if self.guide:
-            advice, guide_memory = self.guide.propose(
-                view.limited_to(self.guide.sees), memory.guide_memory
-            )
+            hands_over = (planned == HAND_OVER) & (steps < NEVER)
+            briefing = view.limited_to(self.guide.sees)
+            if self.is_final:
+                briefing = replace(briefing, may_hit=view.may_hit & hands_over.any(axis=1)[:, None])
+            advice, guide_memory = self.guide.propose(briefing, memory.guide_memory)
             memory = memory._replace(guide_memory=guide_memory)
-            guided = ((planned == HAND_OVER) & (steps <= view.step)).any(axis=1)
+            guided = (hands_over & (steps <= view.step)).any(axis=1)
             assert advice.actions is not None
             actions[guided] = advice.actions[guided]
         due = rows, _ = np.nonzero((steps == view.step) & (planned >= 0))
