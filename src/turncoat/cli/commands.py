@@ -191,6 +191,17 @@ def fit_monitor(
 
 
 @app.command()
+def scan(
+    log: Annotated[str, Argument(help="Logged episodes.", metavar="LOG")],
+    monitor: Annotated[str, Option(help="A folder that fit-monitor wrote.", metavar="DIR")],
+    device: shared.Device = "cpu",
+    as_json: shared.Json = False,
+) -> None:
+    """Score logged episodes with a monitor, and name who turned in each."""
+    run("scan", locals())
+
+
+@app.command()
 def harden(
     team: shared.Team,
     out: shared.Out,

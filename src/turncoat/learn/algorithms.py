@@ -17,13 +17,19 @@ class Algorithm(NamedTuple):
     steps: int  # the default length of a run
 
 
+_MAA2C = ActorCriticSettings(
+    batch_episodes=64, lr=4e-3, largest_return=2, average_updates=8, last_action=False, clock=True
+)
+_MAPPO = _MAA2C.model_copy(
+    update={"clip": 0.2, "epochs": 2, "round_episodes": 128, "batch_episodes": 32}
+)
 _ALGORITHMS = (
     Algorithm("qmix", QSettings(), 1_000_000),
     Algorithm("vdn", QSettings(mixer="vdn"), 1_000_000),
     Algorithm("iql", QSettings(mixer="iql"), 1_000_000),
     Algorithm("qtran", QSettings(mixer="qtran"), 1_000_000),
-    Algorithm("maa2c", ActorCriticSettings(), 5_000_000),
-    Algorithm("mappo", ActorCriticSettings(clip=0.2, epochs=2, round_episodes=128), 3_000_000),
+    Algorithm("maa2c", _MAA2C, 5_000_000),
+    Algorithm("mappo", _MAPPO, 3_000_000),
     # PyMARL's qmix.yaml and default.yaml: one update per episode, and a target copy every 200.
     Algorithm(
         "qmix-pymarl",

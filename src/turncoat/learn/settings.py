@@ -44,5 +44,5 @@ class QSettings(Settings):
 class ActorCriticSettings(Settings):
     epochs: int = Field(1, ge=1, le=1000)
     clip: float | None = Field(None, gt=0)  # PPO's; None gives the plain policy gradient
-    entropy_weight: float = Field(0.01, ge=0)
+    entropy_weight: float = Field(0.003, ge=0)
     critic_hidden: int = Field(128, ge=1, le=4096)

@@ -111,6 +111,10 @@ def open_subject(source: Source) -> Iterator[Subject]:
             _mention_other_game(name, card, env.spec)
         elif isinstance(place, Path):
             team, weights = import_team(place, env.spec, source.layout, source.device)
+            if env.spec.family == "tag" and opponent is None:
+                tell(
+                    "Note: this is turncoat's own prey. For the one the team knows, add --opponent."
+                )
         else:
             team = _built_team(source, place, env)
         folder = place if card and isinstance(place, Path) else None
