@@ -32,6 +32,7 @@ class Team(ABC):
     output: Output = "q"
     samples: bool = False  # draw from the softmax of the scores, rather than take the best
     exploration: float = 0.0  # the chance of a uniformly random legal action
+    exploration_hold: int = 1  # the steps for which one draw of that lasts
     differentiable: bool = False
     thread_safe: bool = False  # whether batches may be played on several threads at once
 
@@ -65,7 +66,8 @@ class Team(ABC):
         else:
             actions = best_legal(scores, legal)
         if self.exploration:
-            noise = uniform(seeds, "exploration", step, (agents,)) / self.exploration
+            noise = uniform(seeds, "exploration", step // self.exploration_hold, (agents,))
+            noise /= self.exploration
             explores = noise < 1
             if explores.any():
                 actions[explores] = sample(legal[explores], noise[explores])

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from turncoat.core.env import Env
 from turncoat.core.errors import InputError, describe_invalid, look_up
 from turncoat.learn.settings import ActorCriticSettings, QSettings
 
@@ -15,6 +16,33 @@ class Algorithm(NamedTuple):
     name: str
     settings: TeamSettings
     steps: int  # the default length of a run
+    is_recipe: bool = False  # its settings are someone's, and never adapted
+
+    def settings_for(self, env: Env, steps: int) -> TeamSettings:
+        changes: dict[str, Any] = {}
+        if isinstance(self.settings, QSettings) and not env.spec.has_wins:
+            changes = SCORE_GAME | {"exploration_steps": min(200_000, max(1, steps // 5))}
+        if not env.is_fast:
+            # Where playing is the slow part, small rounds give more updates for it.
+            changes["round_episodes"] = env.affordable(SLOW_ENV_ROUND, at_least=4)
+            changes["batch_episodes"] = min(SLOW_ENV_ROUND, self.settings.batch_episodes)
+        return self.settings if self.is_recipe else self.settings.model_copy(update=changes)
+
+
+SLOW_ENV_ROUND = 16
+# Games that are played for a score tend to end by the clock and to reward rarely.
+SCORE_GAME = {
+    "clock": True,
+    "last_action": False,
+    "discount": 0.95,
+    "trace": 0.7,
+    "round_episodes": 128,
+    "batch_episodes": 32,
+    "replay_episodes": 3000,
+    "rewarded_share": 0.5,
+    "final_exploration": 0.1,
+    "exploration_hold": 5,
+}
 
 
 _MAA2C = ActorCriticSettings(
@@ -51,6 +79,7 @@ _ALGORITHMS = (
             final_exploration=0.05,
         ),
         2_050_000,
+        is_recipe=True,
     ),
 )
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _ALGORITHMS}

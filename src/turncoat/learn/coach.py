@@ -70,6 +70,8 @@ class Coach:
             )
             for version in (self.learner.model, self.learner.average)
         )
+        if isinstance(settings, QSettings):
+            self._player.exploration_hold = settings.exploration_hold
 
     def play_round(self, **opposition: Any) -> tuple[Episodes, float]:
         """Play and learn once. `opposition` may hold the `attack` and `threat` of `play`."""

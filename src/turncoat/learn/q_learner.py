@@ -40,6 +40,7 @@ class QLearner(Learner):
         self.settings = settings
         self.prices: Annotated[Floats, "cost"] | None = None  # of the trajectories' costs
         self._replay = Replay(settings.replay_episodes)
+        self._rewarded = Replay(settings.replay_episodes)
         self.target, self._target_vector = self.average, self._average_vector
         if settings.target_updates:
             self.target = copy.deepcopy(self.average)
@@ -56,16 +57,31 @@ class QLearner(Learner):
         settings = self.settings
         rng = self._begin_round(fresh)
         self._replay.extend(fresh)
+        if settings.rewarded_share:
+            self._rewarded.extend(filter(_is_rewarded, fresh))
         if len(self._replay) < min(settings.batch_episodes, settings.replay_episodes):
             return 0.0
         losses = []
         for _ in range(settings.round_updates):
-            sample = self._replay.sample(settings.batch_episodes, rng)
-            batch = collate(sample, self.device, self.prices, self.reward_scale)
+            batch = collate(self._sample(rng), self.device, self.prices, self.reward_scale)
             losses.append(self._descend(q_loss(self.model, self.target, batch, settings)))
             if settings.target_updates and self.updates % settings.target_updates == 0:
                 self._target_vector.copy_(self.optimiser.vector)
         return float(np.mean(losses))
+
+    def _sample(self, rng: np.random.Generator) -> list[Trajectory]:
+        """Where rewards are rare, a uniform batch would hold nothing to learn from."""
+        sample = self._replay.sample(self.settings.batch_episodes, rng)
+        wanted = int(self.settings.rewarded_share * len(sample))
+        missing = wanted and wanted - sum(map(_is_rewarded, sample))
+        if missing <= 0 or not self._rewarded:
+            return sample
+        extra = self._rewarded.sample(missing, rng)
+        return extra + sorted(sample, key=_is_rewarded)[len(extra) :]
+
+
+def _is_rewarded(trajectory: Trajectory) -> bool:
+    return bool(trajectory.rewards.any())
 
 
 def q_loss(model: Model, target: Model, batch: Batch, settings: QSettings) -> Tensor:

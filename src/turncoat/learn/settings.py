@@ -37,6 +37,8 @@ class QSettings(Settings):
     cut_traces: bool = False  # Watkins's Q(λ): end a trace where the action taken is not greedy
     exploration_steps: int = Field(30_000, ge=1)  # over which ε falls from 1
     final_exploration: float = Field(0.03, ge=0, le=1)
+    exploration_hold: int = Field(1, ge=1)  # steps for which a random action is kept up
+    rewarded_share: float = Field(0.0, ge=0, le=1)  # the least share of a batch with any reward
     qtran_opt_weight: float = Field(1.0, ge=0)
     qtran_nopt_weight: float = Field(1.0, ge=0)
 

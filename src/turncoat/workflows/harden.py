@@ -112,7 +112,7 @@ def _settings(subject: Subject, changes: Mapping[str, Any]) -> tuple[str, TeamSe
     algo = "mappo" if team.output == "logits" else "qmix"
     if subject.card and subject.card.algo in ("vdn", "iql"):
         algo = subject.card.algo
-    defaults = ALGORITHMS[algo].settings
+    defaults = ALGORITHMS[algo].settings_for(subject.env, DEFAULT_STEPS)
     tuned = {name: value for name, value in FINE_TUNING.items() if hasattr(defaults, name)}
     if not subject.card and under("mixer", subject.weights):
         tuned["largest_return"] = "none"  # an imported mixer's values are in raw rewards

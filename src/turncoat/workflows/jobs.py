@@ -1,10 +1,13 @@
 """Runs functions on local processes, or in this one when there is a single worker."""
 
+import os
 import signal
+import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
-from typing import Any, TypeAlias
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple, TypeAlias
 
 import joblib
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
@@ -13,8 +16,14 @@ from turncoat.core.errors import InputError
 from turncoat.core.progress import silently
 
 Submit: TypeAlias = Callable[..., Future[Any]]
-IDLE_SECONDS = 60  # after which a worker whose driver was killed leaves too
+IDLE_SECONDS = 60  # after which a worker with nothing to do leaves
+WATCH_SECONDS = 1.0
 MOST_DEFAULT_WORKERS = 8
+
+
+class Pool(NamedTuple):
+    submit: Submit
+    capacity: int  # the jobs worth having under way at once
 
 
 def default_workers() -> int:
@@ -29,10 +38,10 @@ def job_pool(workers: int) -> Iterator[Submit]:
         return
     one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
     pool = ProcessPoolExecutor(
-        workers, timeout=IDLE_SECONDS, initializer=_leave_interrupts, env=one_thread
+        workers, timeout=IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=one_thread
     )
     try:
-        yield lambda function, *arguments: pool.submit(_quietly, function, *arguments)
+        yield lambda function, *arguments: pool.submit(call_quietly, function, *arguments)
     except BrokenProcessPool as error:
         raise InputError(
             "A worker process died, perhaps out of memory. Run the same command to resume, with "
@@ -42,17 +51,44 @@ def job_pool(workers: int) -> Iterator[Submit]:
         pool.shutdown(kill_workers=True)
 
 
-def _leave_interrupts() -> None:
-    """Ctrl-C reaches every process of the terminal; the driver alone should answer it."""
+@contextmanager
+def lasting_pool(workers: int) -> Iterator[Pool]:
+    """When a process dies, the jobs under way fail with `BrokenProcessPool`, and later ones run."""
+    with ExitStack() as cleanup:
+        current = cleanup.enter_context(job_pool(workers))
+
+        def submit(*call: Any) -> Future[Any]:
+            nonlocal current
+            try:
+                return current(*call)
+            except BrokenProcessPool:
+                cleanup.close()
+                current = cleanup.enter_context(job_pool(workers))
+                return current(*call)
+
+        # With a job waiting in the queue, a worker never waits for the driver.
+        yield Pool(submit, 1 if workers == 1 else workers + max(1, workers // 2))
+
+
+def _serve(driver: int) -> None:
+    # Ctrl-C reaches every process of the terminal; the driver alone should answer it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_leave_with, args=(driver,), daemon=True).start()
 
 
-def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:
+def _leave_with(driver: int) -> None:
+    """A worker whose driver was killed would only take a core from the run that resumes."""
+    while os.name != "posix" or os.getppid() == driver:
+        time.sleep(WATCH_SECONDS)
+    os._exit(1)
+
+
+def call_quietly(function: Callable[..., Any], *arguments: Any) -> Any:
     with silently():
         return function(*arguments)
 
 
 def _run_here(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
     future: Future[Any] = Future()
-    future.set_result(_quietly(function, *arguments))
+    future.set_result(call_quietly(function, *arguments))
     return future

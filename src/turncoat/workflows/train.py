@@ -112,7 +112,6 @@ def train(
     """Train until the goal is met or the steps run out. The same call resumes a stopped run."""
     started = time.perf_counter()
     algorithm = look_up("algorithm", algo, ALGORITHMS)
-    chosen = with_changes(algorithm.settings, settings or {})
     if steps is not None:
         require_range("--steps", steps, 1, MAX_STEPS)
     if tensorboard:
@@ -120,6 +119,8 @@ def train(
     with open_env(env, opponent, device, workers) as game:
         spec, goal = game.spec, _goal(game, until_win_rate, until_return)
         scale = (GOAL_PATIENCE if goal else 1) * (1 if game.is_fast else SLOW_ENV_SHARE)
+        length = steps or round(algorithm.steps * scale)
+        chosen = with_changes(algorithm.settings_for(game, length), settings or {})
         layout = InputLayout(last_action=chosen.last_action)
         coach = Coach(game, new_model(spec, chosen, seed), layout, chosen, seed, device)
         typed = {
@@ -132,9 +133,7 @@ def train(
             "seed": seed,
         }
         command = command_line("train", spec.name, typed)
-        card = describe(
-            coach, algorithm.name, steps or round(algorithm.steps * scale), command, opponent
-        )
+        card = describe(coach, algorithm.name, length, command, opponent)
         job = card.model_dump(include={"env", "env_version", "algo", "settings", "seed", "steps"})
         with output_folder(out, "train", job | {"goal": goal}) as folder:
             if (folder / RESULT_FILE).is_file():
