@@ -1,5 +1,7 @@
 """Runs functions on local processes, or in this one when there is a single worker."""
 
+import functools
+import gc
 import os
 import signal
 import threading
@@ -41,7 +43,7 @@ def job_pool(workers: int) -> Iterator[Submit]:
         workers, timeout=IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=one_thread
     )
     try:
-        yield lambda function, *arguments: pool.submit(call_quietly, function, *arguments)
+        yield lambda function, *arguments: pool.submit(_work, function, *arguments)
     except BrokenProcessPool as error:
         raise InputError(
             "A worker process died, perhaps out of memory. Run the same command to resume, with "
@@ -81,6 +83,19 @@ def _leave_with(driver: int) -> None:
     while os.name != "posix" or os.getppid() == driver:
         time.sleep(WATCH_SECONDS)
     os._exit(1)
+
+
+def _work(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Loky collects garbage every second, which takes long if it must look through PyTorch."""
+    result = call_quietly(function, *arguments)
+    _freeze_imports()
+    return result
+
+
+@functools.cache
+def _freeze_imports() -> None:
+    gc.collect()
+    gc.freeze()
 
 
 def call_quietly(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,0 +1,144 @@
+"""A study's figures. Each shows settings of one team that share their victims and monitor."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle
+from typing import TypeAlias
+
+from matplotlib.axes import Axes
+
+from turncoat.report.damage_charts import DASHED, DOTTED, attack_looks
+from turncoat.report.detection_charts import _false_alarm_axis
+from turncoat.report.drawing import (
+    BLUE,
+    GREEN,
+    INK,
+    ORANGE,
+    PURPLE,
+    RED,
+    REFERENCE_LINE,
+    SKY,
+    Chart,
+    Look,
+    as_percent,
+    plot_estimates,
+    sheet,
+)
+from turncoat.report.study_results import Series, StudyCurves
+from turncoat.report.wording import label
+
+COLOURS = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, INK)
+LINE_LOOKS = [Look(colour, "", dashes) for dashes in ("-", DASHED, DOTTED) for colour in COLOURS]
+EACH_SEED = "One line for each seed kept."
+
+Points: TypeAlias = Sequence[tuple[float, float | None]]
+
+
+def charts(group: Sequence[Series], clean: Series | None) -> Iterator[Chart]:
+    """`group` has finished runs under attack."""
+    yield _outcomes(group, clean, "hits_mean", "damage", "Damage against hits")
+    if group[0].setting.monitor:
+        yield _outcomes(group, clean, "alarm_rate", "damage-detection", "Damage against detection")
+    traced = [series for series in group if any(run.curves for run in series.kept)]
+    for first in range(0, len(traced), len(LINE_LOOKS)):
+        part = traced[first : first + len(LINE_LOOKS)]
+        yield _roc(part)
+        yield _time_to_detect(part)
+        if windows := _windows_in(part):
+            yield _window_study(part, windows)
+
+
+def _outcomes(
+    group: Sequence[Series], clean: Series | None, across: str, name: str, title: str
+) -> Chart:
+    measure = group[0].measure
+    by_attack: dict[str, list[Series]] = {}
+    for series in group:
+        by_attack.setdefault(series.setting.attack, []).append(series)
+    looks = attack_looks(by_attack)
+    keys = [look.key(attack, joined=False) for attack, look in looks.items()]
+    unharmed = clean.mean(measure) if clean else None
+    keys += [REFERENCE_LINE | {"label": "no attack"}] if unharmed else []
+    with sheet(group[0].setting.env, keys=keys) as page:
+        axes = page.axes
+        if unharmed:
+            axes.axhline(unharmed.value, **REFERENCE_LINE)
+        for attack, members in by_attack.items():
+            xs, ys = (
+                [mean for series in members if (mean := series.mean(field))]
+                for field in (across, measure)
+            )
+            plot_estimates(axes, xs, ys, looks[attack], joined=False)
+        axes.set(xlabel=label(across), ylabel=label(measure))
+        axes.grid()
+        if measure == "win_rate":
+            _rate_axis(axes)
+        if across == "alarm_rate":
+            as_percent(axes.xaxis)
+            axes.set(xlim=(-0.03, 1.03), xlabel="Alarms in attacked episodes")
+        return page.chart(
+            name, title, "One mark for each setting. The danger is at the lower left."
+        )
+
+
+def _rate_axis(axes: Axes) -> None:
+    as_percent(axes.yaxis)
+    axes.set_ylim(-0.04, 1.04)
+
+
+def _lines(
+    group: Sequence[Series],
+    points: Callable[[StudyCurves], Points],
+    dress: Callable[[Axes], None],
+    *words: str,
+) -> Chart:
+    looks = list(zip(group, cycle(LINE_LOOKS)))
+    keys = [look.key(series.setting.attack_label) for series, look in looks]
+    with sheet(group[0].setting.env, keys=keys) as page:
+        for series, look in looks:
+            for run in series.kept:
+                found = points(run.curves) if run.curves else []
+                if line := [(x, y) for x, y in found if y is not None]:
+                    xs, ys = zip(*line, strict=True)
+                    page.axes.plot(xs, ys, color=look.colour, linestyle=look.dashes)
+        dress(page.axes)
+        return page.chart(*words)
+
+
+def _roc(group: Sequence[Series]) -> Chart:
+    def dress(axes: Axes) -> None:
+        _false_alarm_axis(axes)
+        _rate_axis(axes)
+        axes.set_ylabel("Alarms in attacked episodes")
+
+    return _lines(group, lambda curves: curves.roc, dress, "roc", "ROC curves", EACH_SEED)
+
+
+def _time_to_detect(group: Sequence[Series]) -> Chart:
+    def points(curves: StudyCurves) -> Points:
+        return [(timing.false_alarm_rate, timing.time_to_detect) for timing in curves.by_rate]
+
+    def dress(axes: Axes) -> None:
+        _false_alarm_axis(axes)
+        axes.set(ylim=(0, None), ylabel="Steps until the alarm")
+
+    note = f"From the attack's start; a miss counts as the rest of its episode. {EACH_SEED}"
+    return _lines(group, points, dress, "time-to-detect", "Time to detect", note)
+
+
+def _windows_in(group: Sequence[Series]) -> list[int | None]:
+    curves = [run.curves for series in group for run in series.kept if run.curves]
+    sizes = sorted({point.window for found in curves for point in found.by_window if point.window})
+    return [*sizes, None] if sizes else []
+
+
+def _window_study(group: Sequence[Series], windows: list[int | None]) -> Chart:
+    def points(curves: StudyCurves) -> Points:
+        return [(windows.index(point.window), point.time_to_detect) for point in curves.by_window]
+
+    def dress(axes: Axes) -> None:
+        axes.set_xticks(range(len(windows)), [str(window or "all") for window in windows])
+        axes.set(ylim=(0, None), xlabel="Window, in steps", ylabel="Steps until the alarm")
+        axes.grid()
+
+    note = f"The normality score over each window, at 1% false alarms. {EACH_SEED}"
+    return _lines(group, points, dress, "windows", "Time to detect against the window", note)
