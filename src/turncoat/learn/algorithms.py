@@ -71,7 +71,6 @@ _ALGORITHMS = (
             final_lr_share=1.0,
             optimiser_epsilon=1e-5,
             trace=0.0,
-            cut_traces=False,
             largest_return=None,
             average_updates=1,
             target_updates=200,

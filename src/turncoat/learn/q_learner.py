@@ -93,13 +93,8 @@ def q_loss(model: Model, target: Model, batch: Batch, settings: QSettings) -> Te
     taken = _team_value(model, q, hidden, batch.actions, batch)
 
     # One head for the team, or one per agent. Returns pass straight through a head that is dead.
-    def by_head(flags: Annotated[Bools, "moment agent"]) -> Annotated[Bools, "moment head"]:
-        return flags if settings.mixer == "iql" else flags.any(axis=1, keepdims=True)
-
-    has_value = by_head(batch.alive)
+    has_value = batch.alive if settings.mixer == "iql" else batch.alive.any(axis=1, keepdims=True)
     traces = np.where(has_value, np.float32(settings.trace), np.float32(1))
-    if settings.cut_traces:
-        traces[by_head(batch.by_moment(greedy != batch.actions).cpu().numpy())] = 0
     returns = lambda_returns(
         batch.rewards, values * has_value, traces, batch.is_step, settings.discount
     )

@@ -34,7 +34,6 @@ class QSettings(Settings):
     replay_episodes: int = Field(500, ge=1, le=10**7)
     # The target network is copied this often. None uses the running average instead.
     target_updates: int | None = Field(None, ge=1)
-    cut_traces: bool = False  # Watkins's Q(λ): end a trace where the action taken is not greedy
     exploration_steps: int = Field(30_000, ge=1)  # over which ε falls from 1
     final_exploration: float = Field(0.03, ge=0, le=1)
     exploration_hold: int = Field(1, ge=1)  # steps for which a random action is kept up

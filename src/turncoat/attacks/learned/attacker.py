@@ -10,13 +10,14 @@ import torch
 from turncoat.attacks.learned.design import Design
 from turncoat.core.arrays import Bools, Floats, Ints, Memory
 from turncoat.core.attack import Attack, Proposal, View
-from turncoat.core.choices import best_legal, sample
-from turncoat.core.seeds import uniform
+from turncoat.core.choices import best_legal
+from turncoat.core.seeds import derive, uniform
 from turncoat.core.threat import Access, within_budget
 from turncoat.learn.q_learner import best_within_allowance
 from turncoat.nets.agent import AgentNet
 
 BOLDNESS_POWER = 8
+LONGEST_HOLD = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,17 +80,20 @@ class LearnedAttack(Attack):
         moves: Annotated[Ints, "row victim"],
         legal: Annotated[Bools, "row victim move"],
     ) -> Annotated[Ints, "row victim"]:
-        noise = uniform(view.seeds, "exploration", view.step, (3, len(view.victims)))
-        whether, which, lots = noise.transpose(1, 0, 2)
         # A few episodes always explore widely, or hits that pay only together are never tried.
-        boldness = uniform(view.seeds, "boldness", 0, (1,)) ** BOLDNESS_POWER
-        exploration = np.minimum(1, self.exploration + 2 * boldness)
+        # Many hold each draw for some steps, since one step off course seldom does harm.
+        boldness, patience, phase = uniform(view.seeds, "temper", 0, (3,)).T
+        exploration = np.minimum(1, self.exploration + 2 * boldness**BOLDNESS_POWER)[:, None]
+        hold = ((min(self.design.budget or LONGEST_HOLD, LONGEST_HOLD) + 1) ** patience).astype(int)
+        seeds = derive(view.seeds, "exploration", (view.step + (phase * hold).astype(int)) // hold)
+        noise = uniform(seeds, "draws", 0, (len(view.victims), 2 + legal.shape[-1]))
+        whether, lots, taste = noise[..., 0], noise[..., 1], noise[..., 2:].copy()
         if not self.design.can_pass:
-            return np.where(whether < exploration, sample(legal, which), moves)
+            return np.where(whether < exploration, best_legal(taste, legal), moves)
         # Plain ε-greedy would spend the whole budget in the first steps.
         passing = legal.shape[-1] - 1
-        hits = legal[..., :passing]
-        random_hit = np.where(hits.any(axis=-1), sample(hits, which), passing)
+        taste[..., passing] = -1
+        random_hit = best_legal(taste, legal)
         redrawn = np.where(whether < exploration / 2, passing, random_hit)
         moves = np.where(
             moves == passing,

@@ -23,20 +23,18 @@ from turncoat.nets.agent import AgentNet
 from turncoat.rollout import play
 
 SETTINGS = QSettings(
-    round_episodes=64,
-    round_updates=8,
+    round_episodes=128,
     batch_episodes=32,
-    replay_episodes=2000,
-    lr=2e-3,
+    replay_episodes=1000,
     discount=1.0,
-    trace=0.8,
-    cut_traces=True,
+    trace=0.7,
     largest_return=5.0,
     final_exploration=0.05,
 )
 DEFAULT_EPISODES = 10_000
 MIN_STEPS = 120_000
-MIN_ROUNDS = 60
+MIN_ROUNDS = 40
+FINAL_LR_SHARE = 0.3
 EXPLORING_SHARE = 0.3  # of the fit
 CHECKS = 10
 CHECK_EPISODES = 400
@@ -71,6 +69,7 @@ class Sparring:
         hit_rate = UNBUDGETED_HIT_RATE
         if self._design.budget:
             hit_rate = min(hit_rate, self._design.budget / (target.baseline.length * self._victims))
+        self._learner.optimiser.lr = settings.lr * (1 - (1 - FINAL_LR_SHARE) * min(progress, 1))
         explorer = replace(self._explorer, exploration=exploration, random_hit_rate=hit_rate)
         episodes = self._play(explorer, settings.round_episodes, ("state", "notes"))
         if fresh := attacker_trajectories(

@@ -13,9 +13,7 @@ TOKEN_PRICE = 0.002  # of the stake
 DEFAULT_DETECTION_RATE = 0.15
 DEFAULT_SURPRISE_CAP = 2.0  # nats
 # The detection paper's attackers are plain recurrent Q-learners, discounted and without a state.
-DRQN = SETTINGS.model_copy(
-    update={"mixer": "vdn", "discount": 0.99, "cut_traces": False, "trace": 0.6}
-)
+DRQN = SETTINGS.model_copy(update={"mixer": "vdn", "discount": 0.99})
 
 
 def opt(target: Target) -> LearnedAttack:
