@@ -9,6 +9,7 @@ range that holds 99.8% of correctly calibrated monitors.
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,10 @@ from detection_common import fit, measure, paper_source, parse_arguments, report
 from scipy.stats import betabinom
 
 from turncoat.analysis.detection import Alarms, summarise_alarms, summarise_detection
+from turncoat.attacks.imported import load_imported_attacker
 from turncoat.attacks.registry import attack_kind
 from turncoat.attacks.target import AttackOptions, Target
+from turncoat.core.attack import Attack
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.threat import Threat
 from turncoat.monitor import Observer, Watch
@@ -56,6 +59,17 @@ def streaming_milliseconds(subject: Subject, monitor: Watch) -> float:
     return 1000 * (time.process_time() - started) / lived.sum()
 
 
+def attackers(subject: Subject) -> Iterator[tuple[str, Attack, Threat]]:
+    for label, (name, options, threat) in ATTACKS.items():
+        target = Target(
+            env=subject.env, team=subject.team, threat=threat, options=AttackOptions(**options)
+        )
+        yield label, attack_kind(name).prepare(target), threat
+    for folder in sorted(Path(subject.name).parent.glob("kazari-attackers/*")):
+        attack = load_imported_attacker(folder, subject.spec)
+        yield f"the paper's attacker, penalty {folder.name}", attack, Threat(victims=(0,))
+
+
 def study(subject: Subject, seed: int) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         default, seconds = fit(subject, seed, Path(folder))
@@ -67,11 +81,7 @@ def study(subject: Subject, seed: int) -> dict:
         }
     _, clean = measure(subject, monitors, CLEAN_EPISODES, seed)
     attacks = {}
-    for label, (name, options, threat) in ATTACKS.items():
-        target = Target(
-            env=subject.env, team=subject.team, threat=threat, options=AttackOptions(**options)
-        )
-        attack = attack_kind(name).prepare(target)
+    for label, attack, threat in attackers(subject):
         _, alarms = measure(subject, monitors, ATTACKED_EPISODES, seed, attack, threat)
         attacks[label] = {
             key: summarise_detection(alarms[key], clean[key], monitor.threshold).model_dump()

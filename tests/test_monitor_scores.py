@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 from turncoat.core.errors import InputError
 from turncoat.core.monitor import Reading
 from turncoat.monitor.calibration import conformal_threshold
-from turncoat.monitor.evidence import Evidence
+from turncoat.monitor.evidence import Evidence, balance
 from turncoat.monitor.muon import orthogonalise
 from turncoat.monitor.scores import Normality, make_score
 from turncoat.monitor.verdicts import accuse
@@ -72,9 +72,16 @@ def test_keeping_to_the_likeliest_action_is_suspicious():
     assert run(Normality(), [0.4, 0.3, 0.3], [0] * 20)[-1] == 0
 
 
+def test_a_sum_that_runs_high_in_clean_episodes_is_weighed_down():
+    weights = balance(np.tile([6.0, 24, 3, 0, 60], (50, 1)))
+    assert weights == pytest.approx((1, 1 / 4, 0.75, 1, 1 / 10))
+    erratic = math.log(0.1 / (0.1 + 0.99**0.5) / 0.01)  # now the strongest
+    assert run(Evidence(weights), [0.01, 0.99], [0] * 4)[-1] == pytest.approx(0.75 * 4 * erratic)
+
+
 def test_an_impossible_action_gives_a_finite_suspicion():
     log_probs = log_softmax(np.array([[0, -1e4]], np.float32), axis=1)
-    state, suspicion = Evidence().advance(np.zeros((1, 8), np.float32), log_probs, np.array([1]))
+    state, suspicion = Evidence().advance(np.zeros((1, 9), np.float32), log_probs, np.array([1]))
     assert np.isfinite(state).all()
     assert 9000 < suspicion[0] < np.inf
 

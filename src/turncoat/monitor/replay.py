@@ -1,19 +1,20 @@
 """Scores episodes that were played earlier. No simulator and no team is needed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 
-from turncoat.core.arrays import Bools, Floats, take_rows
+from turncoat.core.arrays import Bools, Floats, Ints, take_rows
 from turncoat.core.episodes import Episodes
 from turncoat.core.errors import InputError
 from turncoat.core.monitor import Reading
 from turncoat.core.team import Sight
+from turncoat.monitor.evidence import SUMS, Evidence, balance
 from turncoat.monitor.logs import Log
 from turncoat.monitor.scores import Normality
-from turncoat.monitor.watch import Watch
+from turncoat.monitor.watch import Watch, WatchMemory
 
 # Bounds the padded readings of one batch: two arrays of this many numbers.
 READINGS_PER_BATCH = 2**23
@@ -22,13 +23,46 @@ PAIRS_PER_BATCH = 2**14
 
 def replay(monitor: Watch, log: Log) -> Reading:
     """Every step's reading, with the axes "episode step observer subject"."""
-    monitor.predictors.design.require_sizes(log.sizes)
-    log.require_sight(monitor.predictors.design.in_sight_only)
     agents = log.alive.shape[1]
     shape = len(log), int(log.lengths.max()), agents, agents
     readings = Reading(np.zeros(shape, np.float32), np.full(shape, -np.inf, np.float32))
+    for step, (running, reading, _) in enumerate(_steps(monitor, log)):
+        readings.step_scores[running, step], readings.suspicion[running, step] = reading
+    return readings
+
+
+def replay_batches(monitor: Watch, log: Log) -> Iterator[Reading]:
+    return (replay(monitor, batch) for batch in _batches(log))
+
+
+def balanced(monitor: Watch, clean: Iterable[Log]) -> Watch:
+    """Weigh the default score's ratios on episodes that neither training nor calibration uses."""
+    if not isinstance(monitor.test, Evidence):
+        return monitor
+    found = []
+    for batch in (batch for log in clean for batch in _batches(log)):
+        found.append(highest := np.zeros((len(batch), SUMS), np.float32))
+        for running, _, memory in _steps(monitor, batch):
+            ratios = memory.state[..., :SUMS].max(axis=(1, 2))
+            highest[running] = np.maximum(highest[running], ratios)
+    return replace(monitor, weights=balance(np.concatenate(found)))
+
+
+def _batches(log: Log) -> Iterator[Log]:
+    pairs = log.alive.shape[1] ** 2
+    size = min(PAIRS_PER_BATCH, READINGS_PER_BATCH // int(log.lengths.max())) // pairs
+    return log.batches(max(size, 1))
+
+
+def _steps(
+    monitor: Watch, log: Log
+) -> Iterator[tuple[Annotated[Ints, "row"], Reading, WatchMemory]]:
+    """On each step: the episodes still running, their reading, and the memory after it."""
+    monitor.predictors.design.require_sizes(log.sizes)
+    log.require_sight(monitor.predictors.design.in_sight_only)
+    agents = log.alive.shape[1]
     running, memory = np.arange(len(log)), monitor.start(len(log))
-    for step in range(shape[1]):
+    for step in range(log.lengths.max()):
         if (kept := np.flatnonzero(log.lengths[running] > step)).size < running.size:
             running, memory = running[kept], take_rows(memory, kept)
         now = log.starts[running] + step
@@ -40,14 +74,7 @@ def replay(monitor: Watch, log: Log) -> Reading:
         )
         forecast, memory = monitor.predict(sight, take_rows(log.visible, now), memory)
         reading, memory = monitor.score(forecast, log.actions[now], memory)
-        readings.step_scores[running, step], readings.suspicion[running, step] = reading
-    return readings
-
-
-def replay_batches(monitor: Watch, log: Log) -> Iterator[Reading]:
-    pairs = log.alive.shape[1] ** 2
-    size = min(PAIRS_PER_BATCH, READINGS_PER_BATCH // int(log.lengths.max())) // pairs
-    return (replay(monitor, batch) for batch in log.batches(max(size, 1)))
+        yield running, reading, memory
 
 
 def peaks(

@@ -7,7 +7,7 @@ import numpy as np
 
 from turncoat.core.arrays import Floats, Ints
 from turncoat.core.errors import InputError, look_up, require_range
-from turncoat.monitor.evidence import Evidence
+from turncoat.monitor.evidence import FULL_WEIGHTS, Evidence, Weights
 
 DEFAULT_SCORE = "evidence"
 SCORES = {
@@ -91,11 +91,11 @@ def score_name(name: str) -> str:
     return look_up("score", name, {known: known for known in SCORES})
 
 
-def make_score(name: str, window: int | None) -> Score:
+def make_score(name: str, window: int | None, weights: Weights | None = None) -> Score:
     if window is not None:
         require_range("--window", window, 1, MAX_WINDOW)
     if score_name(name) == "normality":
         return Normality(window)
     if window is not None:
         raise InputError("--window belongs to the paper's score: add --score normality.")
-    return Evidence()
+    return Evidence(weights or FULL_WEIGHTS)

@@ -11,6 +11,7 @@ from turncoat.monitor.calibration import fewest_episodes, require_support
 from turncoat.monitor.predictors import Design, Predictors
 from turncoat.monitor.scores import DEFAULT_SCORE, make_score, score_name
 from turncoat.monitor.storage import load_predictors
+from turncoat.monitor.training import MIN_EPISODES_PER_UPDATE, STEPS_PER_UPDATE
 from turncoat.monitor.watch import Watch
 
 MAX_EPISODES = 1_000_000
@@ -97,8 +98,10 @@ class MonitorSettings:
             false_alarm_rate=self.false_alarm_rate,
         )
 
-    def updates_for(self, design: Design) -> int:
-        share = UPDATES_PER_TEAM / len(design.observers)
+    def updates_for(self, design: Design, mean_length: float) -> int:
+        # Long episodes make each update larger.
+        size = max(MIN_EPISODES_PER_UPDATE * mean_length / STEPS_PER_UPDATE, 1)
+        share = UPDATES_PER_TEAM / len(design.observers) / size
         usual = min(max(share, FEWEST_UPDATES), MOST_UPDATES)
         return self.updates or math.ceil(self.effort * usual)
 
@@ -119,8 +122,8 @@ def _numbers(design: Design) -> int:
 
 
 def parse_watch(watch: str | int | Sequence[int], n_agents: int) -> tuple[int, ...]:
-    listed = isinstance(watch, Sequence) and not isinstance(watch, str)
-    text = (",".join(map(str, watch)) if listed else str(watch)).strip().lower()  # type: ignore[arg-type]
+    agents = watch if isinstance(watch, Sequence) and not isinstance(watch, str) else [watch]
+    text = ",".join(map(str, agents)).strip().lower()
     if text in ("all", "any"):
         return tuple(range(n_agents))
     words = text.replace(",", " ").split()

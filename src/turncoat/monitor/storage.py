@@ -9,6 +9,7 @@ import torch
 
 from turncoat.core.env import EnvSpec
 from turncoat.core.errors import InputError
+from turncoat.monitor import evidence
 from turncoat.monitor.predictors import Design, Predictors
 from turncoat.monitor.training import Fit
 from turncoat.monitor.watch import Watch
@@ -32,6 +33,7 @@ class MonitorCard(Document):
     watched: tuple[int, ...]
     score: str
     window: int | None
+    weights: evidence.Weights | None = None  # of the default score's ratios
     pooled: bool
     false_alarm_rate: float
     threshold: float  # for the reader: loading derives it again from the calibration episodes
@@ -71,6 +73,7 @@ def write_monitor(
         watched=monitor.watched,
         score=monitor.score_name,
         window=monitor.window,
+        weights=monitor.weights,
         pooled=monitor.pooled,
         false_alarm_rate=monitor.false_alarm_rate,
         threshold=threshold,
@@ -107,6 +110,7 @@ def load_monitor(folder: str | Path, spec: EnvSpec | None = None, device: str = 
         watched=card.watched,
         score_name=card.score,
         window=card.window,
+        weights=card.weights,
         pooled=card.pooled,
         false_alarm_rate=card.false_alarm_rate,
         clean_peaks=np.where(peaks > NOTHING_SCORED, peaks, -np.inf),

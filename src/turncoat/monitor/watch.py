@@ -11,6 +11,7 @@ from turncoat.core.arrays import Bools, Floats, Ints, Memory
 from turncoat.core.monitor import Forecast, Preview, Reading
 from turncoat.core.team import Sight
 from turncoat.monitor.calibration import conformal_threshold
+from turncoat.monitor.evidence import Weights
 from turncoat.monitor.pooling import leave_one_out, unanimous
 from turncoat.monitor.predictors import UNSEEN, Predictors
 from turncoat.monitor.scores import (
@@ -37,6 +38,7 @@ class Watch:
     watched: tuple[int, ...]
     score_name: str = DEFAULT_SCORE
     window: int | None = None
+    weights: Weights | None = None  # of the default score's ratios
     pooled: bool = False
     false_alarm_rate: float = 0.05
     # The highest suspicion in each calibration episode.
@@ -48,7 +50,7 @@ class Watch:
 
     @cached_property
     def test(self) -> Score:
-        return make_score(self.score_name, self.window)
+        return make_score(self.score_name, self.window, self.weights)
 
     @cached_property
     def threshold(self) -> float:

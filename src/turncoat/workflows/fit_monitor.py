@@ -1,5 +1,6 @@
 """Train a team's predictors and calibrate their alarm, by playing or from a log."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
@@ -18,7 +19,7 @@ from turncoat.core.seeds import episode_seeds
 from turncoat.monitor.calibration import require_support
 from turncoat.monitor.logs import Log, read_log
 from turncoat.monitor.predictors import Design, Predictors
-from turncoat.monitor.replay import peaks, replay_batches
+from turncoat.monitor.replay import balanced, peaks, replay_batches
 from turncoat.monitor.scores import DEFAULT_SCORE, score_name
 from turncoat.monitor.settings import FEWEST_TRAINING_EPISODES, TRAINING_NUMBERS, MonitorSettings
 from turncoat.monitor.storage import MONITOR_FILE, MonitorCard, predictor_weights, write_monitor
@@ -31,6 +32,7 @@ from turncoat.workflows.subject import EnvLike, Source, Subject, TeamLike, open_
 
 PILOT_EPISODES = 16
 SLIPS_PER_EPISODE = 2
+BALANCING_EPISODES = 400  # at most, and a fifth as many as calibrate
 
 
 def fit_monitor(
@@ -103,12 +105,14 @@ def fit_monitor_into(
         predictors, fits = train_predictors(
             _training_log(subject, trained_on, length, seed),
             design,
-            settings.updates_for(design),
+            settings.updates_for(design, length),
             seed,
             device,
         )
     monitor = settings.uncalibrated(design, predictors)
     count = settings.calibration_episodes_for(design, length, is_fast)
+    spare = _play(subject, "monitor balancing", _balancing(count), seed, record=["observations"])
+    monitor = balanced(monitor, map(Log.of, spare))
     batches = _play(subject, "monitor calibration", count, seed, monitor=monitor)
     monitor = replace(
         monitor,
@@ -122,6 +126,10 @@ def fit_monitor_into(
     return write_monitor(
         folder, monitor, training_episodes=trained_on, fits=fits, seed=seed, seconds=seconds
     )
+
+
+def _balancing(calibration_episodes: int) -> int:
+    return min(math.ceil(calibration_episodes / 5), BALANCING_EPISODES)
 
 
 def _design_for(subject: Subject, settings: MonitorSettings) -> Design:
@@ -189,9 +197,11 @@ def _fit_from_log(
     predictors = settings.given_predictors(design, device)
     training, calibration = _halves(len(log))
     require_support(settings.false_alarm_rate, len(calibration))
+    balancing = training[::5][:BALANCING_EPISODES]
+    training = np.setdiff1d(training, balancing)
     if predictors is None and len(training) < FEWEST_TRAINING_EPISODES:
         raise InputError(
-            f"{path} is too short: log {2 * FEWEST_TRAINING_EPISODES} episodes or more."
+            f"{path} is too short: log {3 * FEWEST_TRAINING_EPISODES} episodes or more."
         )
     job = _job(settings, design, predictors, seed) | {"log": checksum(read_bytes(path))}
     with output_folder(out, "fit-monitor", job) as folder:
@@ -199,9 +209,9 @@ def _fit_from_log(
             return MonitorCard.read(folder / MONITOR_FILE)
         trained_on, fits = 0, list[Fit]()
         if predictors is None:
-            trained_on, updates = len(training), settings.updates_for(design)
+            trained_on, updates = len(training), settings.updates_for(design, log.lengths.mean())
             predictors, fits = train_predictors(log.take(training), design, updates, seed, device)
-        monitor = settings.uncalibrated(design, predictors)
+        monitor = balanced(settings.uncalibrated(design, predictors), [log.take(balancing)])
         readings = replay_batches(monitor, log.take(calibration))
         clean_peaks = np.concatenate([peaks(reading.suspicion) for reading in readings])
         monitor = replace(monitor, clean_peaks=clean_peaks)
