@@ -167,7 +167,7 @@ def _borderline(findings: Findings) -> Iterator[Caveat]:
         (findings.hits_to_break or findings.largest_budget_tried + 1) - 1,
         findings.hits_to_break,
     )
-    for point in findings.levels[-1].strongest:
+    for point in findings.levels[-1].strongest if findings.levels else ():
         low, high = _interval(findings, point.performance)
         if point.budget in deciding and low < findings.break_level < high:
             yield Caveat(

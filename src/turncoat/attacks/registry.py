@@ -62,7 +62,7 @@ ATTACKS = (
         "gap",
         "Ru-B",
         "the lowest-scored action where the softmax gap is wide",
-        partial(tune_rule, Rule(rules.softmax_gap, rules.worst_action)),
+        partial(tune_rule, rules.GAP_RULE),
         ("threshold", "hits"),
     ),
     AttackKind(

@@ -64,6 +64,9 @@ class Rule(NamedTuple):
     sees: tuple[Access, ...] = ("observation", "scores")
 
 
+GAP_RULE = Rule(softmax_gap, worst_action)
+
+
 @dataclass(frozen=True)
 class RuleAttack(Attack):
     """Strikes where the signal is above the threshold; the strongest first, if hits run short."""

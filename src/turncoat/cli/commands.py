@@ -237,7 +237,9 @@ def export(
     team: shared.Team, out: shared.Out, env: shared.Env = None, as_json: shared.Json = False
 ) -> None:
     """Write one of our teams in PyMARL's format, to try it in the real game."""
-    run("export", locals())
+    result = run("export", locals())
+    if not as_json:
+        typer.echo(f"To run it there:\n{result.pymarl_command or result.epymarl_command}")
 
 
 @app.command("list")

@@ -54,7 +54,18 @@ _MAPPO = _MAA2C.model_copy(
 _ALGORITHMS = (
     Algorithm("qmix", QSettings(), 1_000_000),
     Algorithm("vdn", QSettings(mixer="vdn"), 1_000_000),
-    Algorithm("iql", QSettings(mixer="iql"), 1_000_000),
+    Algorithm(
+        "iql",
+        QSettings(
+            mixer="iql",
+            trace=0.9,
+            final_exploration=0.01,
+            batch_episodes=32,
+            round_updates=4,
+            replay_episodes=250,
+        ),
+        2_000_000,
+    ),
     Algorithm("qtran", QSettings(mixer="qtran"), 1_000_000),
     Algorithm("maa2c", _MAA2C, 5_000_000),
     Algorithm("mappo", _MAPPO, 3_000_000),

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from turncoat.attacks.lookahead.plans import ACTION, HAND_OVER, NEVER, STEP, VICTIM
-from turncoat.core.arrays import Bools, Ints, Seeds
+from turncoat.core.arrays import Floats, Ints, Seeds
 from turncoat.core.seeds import next_uniform
 
 
@@ -34,7 +34,7 @@ def all_plans(
 class Prospect(NamedTuple):
     """What is known of each row that plans are drawn for."""
 
-    options: Annotated[Bools, "row victim action"]  # the hits that can be made now
+    appeal: Annotated[Floats, "row victim action"]  # how often to try each hit that can be made now
     hits: Annotated[Ints, "row"]  # how many the plan may hold
     horizon: Annotated[Ints, "row"]  # about how many steps the episode has left
 
@@ -51,19 +51,22 @@ def vary(
     """Draw `count` plans per row: fresh ones, and small changes to the parents, best first."""
     plans = np.empty((len(parents), count, parents.shape[2], 3), np.int64)
     for row in range(len(parents)):
-        options = np.argwhere(prospect.options[row])
+        appeal = prospect.appeal[row].ravel().cumsum()
         hits, horizon = prospect.hits[row], prospect.horizon[row]
         for plan in plans[row]:
-            plan[:] = parents[row, int(next_uniform(rng, row) ** 2 * parents.shape[1])]
-            victim, action = options[_below(len(options), rng, row)]
+            parent = parents[row, int(next_uniform(rng, row) ** 2 * parents.shape[1])]
+            for index, entry in enumerate(parent):
+                _write(plan[index], entry[STEP], entry[VICTIM], entry[ACTION])
+            option = np.searchsorted(appeal, next_uniform(rng, row) * appeal[-1], side="right")
+            victim, action = divmod(option, prospect.appeal.shape[2])
             when = now + int(next_uniform(rng, row) ** 3 * horizon)
             kind = next_uniform(rng, row)
-            if guided and kind < 0.3:
+            if guided and kind < 0.5:
                 _defer_to_guide(plan, now, victim, action, rng, row)
-            elif kind < 0.45:
+            elif next_uniform(rng, row) < 0.4:
                 _burst(plan, hits, when, victim, action, rng, row)
                 if next_uniform(rng, row) < 0.25:
-                    _spread(plan, when, prospect.options.shape[1])
+                    _spread(plan, when, prospect.appeal.shape[1])
             else:
                 _alter(plan, hits, now, when, victim, action, rng, row)
     return plans

@@ -1,7 +1,7 @@
 """Keeps a few plans per episode, races them against variations, and follows the winner."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from turncoat.attacks.lookahead.candidates import Prospect, all_plans, count_plans, vary
 from turncoat.attacks.lookahead.plans import ACTION, HAND_OVER, NEVER, STEP, Following, FollowPlan
-from turncoat.attacks.target import Target
-from turncoat.core.arrays import Floats, Ints, Memory, Seeds, take_rows
+from turncoat.attacks.rules import GAP_RULE, tune_rule
+from turncoat.attacks.target import AttackOptions, Target
+from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds, pick, take_rows
 from turncoat.core.attack import Attack, Proposal, View
 from turncoat.core.episodes import Episodes
 from turncoat.core.errors import InputError
@@ -22,9 +23,13 @@ MAX_PLANNED_HITS = 12  # a larger budget refills the plan as hits are spent
 KEPT_PLANS = 4
 EXHAUSTIVE_PLANS = 20_000  # a game with no more plans than this is searched in full
 EXTRA_FIRST_GENERATIONS = 2
-DEFAULT_ROLLOUTS = 128
+DEFAULT_ROLLOUTS = 72
 # Each round of a race: the share of the rollouts that it spends, and the rollouts per plan.
 RACE = ((0.5, 1), (0.25, 2), (0.25, 8))
+RUN_OFF = 12  # fresh rollouts for each kept plan
+# Later searches will know more, so a plan that waits is forgiven this share of the wins that it
+# lets by. The allowance fades to nothing over this share of the episode.
+PATIENCE, PATIENT_SHARE = 0.6, 0.75
 TOKEN_PRICE = 1e-6  # of the stake: among equal plans, fewer and later hits win
 ALARM_PRICE = 2.0  # of the stake: being caught is worse than not attacking
 
@@ -32,7 +37,7 @@ ALARM_PRICE = 2.0  # of the stake: being caught is worse than not attacking
 class Thinking(NamedTuple):
     plans: Annotated[Ints, "row plan entry field"]  # best first
     end: Annotated[Ints, "row"]  # the step at which the episode is expected to end; 0 if unknown
-    settled: Annotated[Ints, "row"]  # searches in a row in which the best plan never let a win by
+    settled: Annotated[Bools, "row"]  # the best plan let no win by in the last search
     guide_memory: Memory
 
 
@@ -42,6 +47,7 @@ class Trial(NamedTuple):
     team_keeps: Annotated[Floats, "row plan"]
     failures: Annotated[Floats, "row plan"]  # rollouts that the team won, or that raised the alarm
     steps: Annotated[Floats, "row plan"]
+    waits: Annotated[Floats, "row plan"]  # rollouts with no hit on this step
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,32 +75,31 @@ class Lookahead(Attack):
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        return {"rollouts": self.rollouts, "guided": self.guide is not None}
+        return {"rollouts": self.rollouts, "guide": self.guide and dict(self.guide.settings)}
 
     def start(self, rows: int, victims: int) -> Thinking:
         plans = np.zeros((rows, KEPT_PLANS, MAX_PLANNED_HITS + 1, 3), np.int64)
         plans[..., STEP] = NEVER
         unknown = np.zeros(rows, np.int64)
-        return Thinking(plans, unknown, unknown, self.guide and self.guide.start(rows, victims))
+        return Thinking(plans, unknown, unknown > 0, self.guide and self.guide.start(rows, victims))
 
     def propose(self, view: View, memory: Thinking) -> tuple[Proposal, Thinking]:
         plans, end, settled = memory.plans.copy(), memory.end.copy(), memory.settled.copy()
         plans[(plans[..., STEP] < view.step) & (plans[..., ACTION] != HAND_OVER), STEP] = NEVER
         memory = memory._replace(plans=plans, end=end, settled=settled)
-        options = view.legal & view.may_hit[..., None]
-        if view.intended is not None:
-            options &= view.intended[..., None] != np.arange(view.spec.n_actions)
-        rows = np.flatnonzero(options.any(axis=(1, 2)))
+        appeal = _appeal(view)
+        rows = np.flatnonzero(appeal.any(axis=(1, 2)))
         if rows.size and self._is_small(view):
             self._search_all(view, memory, rows)
         elif rows.size:
-            # With the team as good as beaten, look again only when a hit is due, or now and then.
+            # Once the outcome is all but decided, look again only now and then, or if a hit is due.
             due = (plans[rows, 0, :, STEP] <= view.step).any(axis=1)
-            rows = rows[due | (settled[rows] == 0) | (view.step % 3 == 0)]
+            decided = settled[rows] | ((end[rows] > 0) & (view.step > PATIENT_SHARE * end[rows]))
+            rows = rows[due | ~decided | (view.step % 3 == 0)]
             unsearched = rows[end[rows] == 0]
             for generation, chosen in enumerate([rows] + [unsearched] * EXTRA_FIRST_GENERATIONS):
                 if chosen.size:
-                    self._search(view, memory, chosen, options[chosen], generation)
+                    self._search(view, memory, chosen, appeal[chosen], generation)
         proposal, following = self._follower.propose(
             view, Following(plans[:, 0], memory.guide_memory)
         )
@@ -121,13 +126,13 @@ class Lookahead(Attack):
         view: View,
         memory: Thinking,
         rows: Annotated[Ints, "search"],
-        options: Annotated[np.ndarray, "search victim action"],
+        appeal: Annotated[Floats, "search victim action"],
         generation: int,
     ) -> None:
         parents = memory.plans[rows]
         end = np.where(memory.end[rows] > 0, memory.end[rows], view.spec.max_steps // 3)
         prospect = Prospect(
-            options,
+            appeal,
             hits=np.minimum(view.hits_left[rows], MAX_PLANNED_HITS),
             horizon=np.maximum(end - view.step, 1),
         )
@@ -137,7 +142,9 @@ class Lookahead(Attack):
         fresh[:, 0, :, STEP] = NEVER
         if self.guide:
             fresh[:, 0, -1] = view.step, 0, HAND_OVER
-        self._race(view, memory, rows, np.concatenate([parents, fresh], axis=1), generation, 1)
+        patience = PATIENCE * np.maximum(0, 1 - (view.step / (PATIENT_SHARE * end)) ** 2)
+        plans = np.concatenate([parents, fresh], axis=1)
+        self._race(view, memory, rows, plans, generation, patience)
 
     def _race(
         self,
@@ -146,30 +153,40 @@ class Lookahead(Attack):
         rows: Annotated[Ints, "search"],
         plans: Annotated[Ints, "search plan entry field"],
         generation: int,
-        protected: int = 0,
+        patience: Annotated[Floats, "search"] | float = 0.0,
     ) -> None:
-        """Successive halving. The first `protected` plans reach the last round whatever happens."""
+        """Successive halving, and a run-off before a strike, which cannot be taken back."""
         seeds = derive(derive(view.seeds[rows], "rollouts", view.step), "generation", generation)
         each_row = np.arange(len(rows))[:, None]
-        totals, runs = Trial(*np.zeros((3, *plans.shape[:2]))), 0
+        totals, runs = Trial(*np.zeros((len(Trial._fields), *plans.shape[:2]))), 0
+        hope = np.reshape(patience, (-1, 1)) * self.stake * np.ones((len(rows), 1))
+
+        def ranked(trial: Trial, count: int, hope: Floats, keep_first: bool) -> Ints:
+            merit = trial.team_keeps - hope * trial.failures * (trial.waits > 0)
+            merit[:, 0] -= np.inf if keep_first else 0
+            return merit.argsort(axis=1, kind="stable")[:, :count]
+
         for stage, (share, repeats) in enumerate(RACE):
             if stage:
-                ranking = totals.team_keeps.copy()
-                ranking[:, :protected] = -np.inf
                 survivors = max(KEPT_PLANS, int(self.rollouts * share / repeats))
-                kept = ranking.argsort(axis=1, kind="stable")[:, :survivors]
-                plans, totals = (
-                    plans[each_row, kept],
-                    Trial(*(part[each_row, kept] for part in totals)),
-                )
+                kept = each_row, ranked(totals, survivors, 0 * hope, keep_first=True)
+                plans, totals = plans[kept], Trial(*(part[kept] for part in totals))
             stage_seeds = derive(seeds[:, None], "repeat", runs + np.arange(repeats))
             trial = self._try(view, memory, rows, plans, stage_seeds)
             totals, runs = Trial(*np.add(totals, trial)), runs + repeats
-        best = totals.team_keeps.argsort(axis=1, kind="stable")[:, :KEPT_PLANS]
-        memory.plans[rows, : best.shape[1]] = plans[each_row, best]
-        winner = each_row[:, 0], best[:, 0]
-        memory.end[rows] = view.step + np.ceil(totals.steps[winner] / runs)
-        memory.settled[rows] = view.spec.has_wins & (totals.failures[winner] == 0)
+        kept = each_row, ranked(totals, KEPT_PLANS, hope, keep_first=False)
+        plans, means = plans[kept], Trial(*(part[kept] / runs for part in totals))
+
+        if (striking := np.flatnonzero(means.waits[:, 0] == 0)).size:
+            run_off = derive(seeds[striking, None], "run-off", np.arange(RUN_OFF))
+            trial = self._try(view, memory, rows[striking], plans[striking], run_off)
+            order = each_row[: len(striking)], ranked(trial, KEPT_PLANS, hope[striking], False)
+            plans[striking] = plans[striking][order]
+            for mean, total in zip(means, trial, strict=True):
+                mean[striking] = total[order] / RUN_OFF
+        memory.plans[rows, : plans.shape[1]] = plans
+        memory.end[rows] = view.step + np.ceil(means.steps[:, 0])
+        memory.settled[rows] = view.spec.has_wins & (means.failures[:, 0] == 0)
 
     def _try(
         self,
@@ -193,27 +210,41 @@ class Lookahead(Attack):
                 rows[search], seeds[search, repeat], self._rehearser, following
             )
             results.append(self._judge(episodes, view.alarm_threshold))
-        return Trial(*np.concatenate(results, axis=1).reshape(3, *shape).sum(axis=-1))
+        return Trial(*np.concatenate(results, axis=1).reshape(-1, *shape).sum(axis=-1))
 
-    def _judge(self, episodes: Episodes, threshold: float | None) -> Annotated[Floats, "3 copy"]:
+    def _judge(
+        self, episodes: Episodes, threshold: float | None
+    ) -> Annotated[Floats, "field copy"]:
         caught = np.zeros(len(episodes), bool)
         if episodes.suspicion is not None and threshold is not None:
             caught = episodes.suspicion.max(axis=(1, 2, 3)) > threshold
         hits = episodes.hits.sum(axis=2)
         haste = hits @ (1 + 1 / np.arange(1, hits.shape[1] + 1))
         extras = episodes.won + ALARM_PRICE * caught + TOKEN_PRICE * haste
-        return np.stack(
-            [episodes.returns + self.stake * extras, episodes.won | caught, episodes.lengths]
-        )
+        keeps = episodes.returns + self.stake * extras
+        return np.stack([keeps, episodes.won | caught, episodes.lengths, hits[:, 0] == 0])
+
+
+def _appeal(view: View) -> Annotated[Floats, "row victim action"]:
+    """Zero where no hit can be made, and largest for the actions that the team fears most."""
+    possible = view.legal & view.may_hit[..., None]
+    if view.scores is None or view.intended is None:
+        return possible.astype(float)
+    possible &= view.intended[..., None] != np.arange(view.spec.n_actions)
+    regret = np.maximum(pick(view.scores, view.intended)[..., None] - view.scores, 0) * possible
+    return possible * (0.1 + (regret / (regret.max(axis=(1, 2), keepdims=True) + 1e-9)) ** 2)
 
 
 def lookahead(target: Target) -> Lookahead:
     if target.guide and "gradients" in target.guide.sees:
         raise InputError("--guide takes an attacker that forces actions, such as one of opt's.")
+    guide = target.guide
+    if guide is None and target.grants("scores"):
+        guide = tune_rule(GAP_RULE, replace(target, options=AttackOptions()))
     return Lookahead(
         stake=target.baseline.stake,
         rollouts=target.options.rollouts or max(16, round(DEFAULT_ROLLOUTS * target.effort)),
-        guide=target.guide,
+        guide=guide,
         sees_monitor=target.grants("monitor"),
         knows_intent=target.grants("scores"),
     )

@@ -51,7 +51,7 @@ def _episode(episodes: Episodes, index: int, has_wins: bool) -> ReplayEpisode:
     steps = index, slice(length)
     suspicion = frames = None
     if episodes.suspicion is not None:
-        rounded = episodes.suspicion[steps].astype(float).round(2)
+        rounded = episodes.suspicion[steps].astype(float).round(4)
         suspicion = np.where(np.isfinite(rounded), rounded, np.array(None)).tolist()
     if episodes.frames is not None:
         frames = episodes.frames[index, : length + 1].astype(float).round(3).tolist()
