@@ -12,6 +12,7 @@ import pytest
 import turncoat
 from turncoat.attacks.learned import fit
 from turncoat.envs import tree
+from turncoat.learn.algorithms import ALGORITHMS
 from turncoat.report.study_results import StudyResults
 from turncoat.workflows.study import keys, study, work
 
@@ -169,6 +170,13 @@ def test_a_changed_default_changes_the_keys(run, monkeypatch):
     assert not before.keys() & run(text, dry_run=True).plan.keys()
 
 
+def test_a_given_training_setting_is_not_taken_for_the_default(run):
+    text = 'teams = {{ train = "qmix", env = "tree:1", settings = {{ {} }} }}'
+    usual = ALGORITHMS["qmix"].settings.discount  # which `train` lowers in a game without wins
+    plans = [run(text.format(given), dry_run=True).plan for given in ("", f"discount = {usual}")]
+    assert not plans[0].keys() & plans[1].keys()
+
+
 def test_a_team_is_known_by_its_weights_not_by_its_path(run, watched, tmp_path):
     shutil.copytree(made_by(watched, "train"), tmp_path / "team")
     assert run('teams = "team"\nepisodes = 5').ran == 1
@@ -176,6 +184,14 @@ def test_a_team_is_known_by_its_weights_not_by_its_path(run, watched, tmp_path):
     assert run('teams = "moved"\nepisodes = 5').ran == 0
     turncoat.train("tree:matrix", out=tmp_path / "team", steps=8, settings={"optimiser": "adam"})
     assert run('teams = "team"\nepisodes = 5').ran == 1
+
+
+def test_an_edited_factory_is_played_afresh(run, tmp_path):
+    game = "from turncoat.envs.tree import TreeGame\nmake = lambda: TreeGame([{0}, {0}])"
+    for reward in (1, 20):
+        (tmp_path / "game.py").write_text(game.format(reward))
+        assert run('teams = "random"\nenvs = "game.py:make"\nepisodes = 5').ran == 1
+        assert float(rows(tmp_path / "out/results.csv")[0]["return_mean"]) == reward
 
 
 def test_a_failed_job_stops_only_its_followers_and_is_retried(run, monkeypatch, tmp_path):

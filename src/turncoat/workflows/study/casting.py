@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from turncoat.core.errors import InputError, look_up, require_range
-from turncoat.envs import runs_foreign_code
 from turncoat.learn.algorithms import ALGORITHMS, with_changes
 from turncoat.nets.agent import AgentNet, InputLayout
 from turncoat.nets.team import NetworkTeam
@@ -39,13 +38,13 @@ def cast(entry: TeamEntry, folder: Path, device: str, cleanup: ExitStack) -> Cas
     name = _team_name(entry.name, folder) if entry.name else Name("random")
     env = Name.of(entry.env, folder) if entry.env else None
     opponent = Name.of_file(entry.opponent, folder).text if entry.opponent else None
+    is_path = os.path.exists(name.text)  # noqa: PTH110
+    code = [env and env.import_code(), None if is_path else name.import_code()]
     source = Source(name.text, env.text if env else None, opponent, entry.layout)
     subject = cleanup.enter_context(open_subject(source))
     env = env or Name.of(subject.spec.name, folder)
-    from_file = subject.folder or os.path.exists(name.text)  # noqa: PTH110
-    team = pack(subject.team) if from_file and isinstance(subject.team, NetworkTeam) else name
-    is_ours = from_file or name.text.lower().startswith(zoo.PREFIX)
-    code = [env.code if runs_foreign_code(env.text) else None, None if is_ours else name.code]
+    is_stored = is_path or subject.folder
+    team = pack(subject.team) if is_stored and isinstance(subject.team, NetworkTeam) else name
     fingerprint = subject.fingerprint if entry.name else None
     spec = subject.spec
     stage = Stage(
@@ -104,6 +103,8 @@ def _training(entry: TeamEntry, subject: Subject) -> Training:
     effective = {
         "algo": algorithm.name,
         "settings": settings.model_dump(),
+        # `train` adapts to the environment those that are not given.
+        "given": sorted(name.strip().lower().replace("-", "_") for name in entry.settings or {}),
         "steps": entry.steps or ["default", algorithm.steps],
         "goal": _goal(subject.env, entry.until_win_rate, entry.until_return),
     }

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from turncoat.core.env import Env
 from turncoat.core.errors import InputError
+from turncoat.core.factories import MissingModuleError, load_module
+from turncoat.envs.names import ADAPTERS, SIMULATORS
 from turncoat.nets.team import NetworkTeam
 from turncoat.store.files import read_bytes
 from turncoat.store.weights import checksum
@@ -19,6 +21,8 @@ from turncoat.workflows.subject import Source, Subject, TeamLike, open_env, open
 
 MAP_FILE = re.compile(r"(battle\s*:)\s*(.*[./\\].*)()", re.IGNORECASE)
 PYTHON_FILE = re.compile(r"()(.+?\.py)(\s*:.*)", re.IGNORECASE)
+BUILT_IN_PREFIXES = (*SIMULATORS, *ADAPTERS, "zoo")
+_IMPORTED: dict[str, str] = {}  # the hash of each factory's file, as it was imported
 
 
 class Name(NamedTuple):
@@ -45,14 +49,26 @@ class Name(NamedTuple):
     def text(self) -> str:
         return f"{self.before}{self.path}{self.after}"
 
-    @property
-    def code(self) -> str | None:
-        """A hash of the user's factory, once imported. An env's version covers only its class."""
-        if self.after:
-            return checksum(self.content or b"")
-        module = sys.modules.get(self.before.partition("?")[0].rpartition(":")[0].strip())
-        file = getattr(module, "__file__", None)
-        return checksum(Path(file).read_bytes()) if file else None
+    def import_code(self) -> str | None:
+        """Import the factory that this names, if any, and give a hash of its module's file.
+
+        An environment's version covers its class, but not what a factory passes to it.
+        """
+        source = self.text.partition("?")[0].rpartition(":")[0].strip()
+        if not source or source.partition(":")[0].strip().lower() in BUILT_IN_PREFIXES:
+            return None
+        try:
+            module = load_module(source)
+        except MissingModuleError:
+            return None  # opening the name says what is wrong with it
+        if not (file := getattr(module, "__file__", None)):
+            return None
+        code = checksum(Path(file).read_bytes())
+        if _IMPORTED.setdefault(file, code) != code:
+            # Edited since an earlier study in this process: old code must not get the new key.
+            del sys.modules[module.__name__], _IMPORTED[file]
+            return self.import_code()
+        return code
 
     def here(self, cleanup: ExitStack) -> str:
         """The text, pointing at a copy where this machine lacks the file or has another."""
