@@ -32,7 +32,7 @@ class Verdicts(NamedTuple):
 def first_step(
     happened: Annotated[Bools | np.bool_, "episode step ..."],
 ) -> Annotated[Ints, "episode ..."]:
-    return np.where(happened.any(axis=1), happened.argmax(axis=1), NEVER)
+    return np.where(np.any(happened, axis=1), np.argmax(happened, axis=1), NEVER)
 
 
 def turning_step(surprise: Annotated[Floats, "... step"]) -> Annotated[Ints, "..."]:
