@@ -74,6 +74,8 @@ def read_team(folder: Path, spec: EnvSpec, device: str = "cpu") -> tuple[Network
             f"The team in {folder} was trained on {card.env}, and does not fit {spec.name}. "
             f"Use --env {card.env}."
         )
+    if not all(0 <= column < spec.obs_size for column in card.layout.obs_order or ()):
+        raise InputError(f"{folder / TEAM_FILE} is damaged: its obs_order is out of range.")
     team = NetworkTeam(
         nets, spec, card.layout, output=card.output, samples=card.samples, device=device
     )

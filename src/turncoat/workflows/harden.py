@@ -1,7 +1,6 @@
 """Fine-tune a team against attackers, then audit it beside the original."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +27,9 @@ DEFAULT_STEPS = 3_000_000
 SLOW_ENV_STEPS = 200_000
 WARM_UP_SHARE = 0.03  # of the steps, in which only the mixer or critic and the attackers learn
 TEAM_ROUNDS_PER_ATTACKER_ROUND = 2
-CHECK_EPISODES = 400
-CLEAN_ALLOWANCE = 0.015  # of the clean result, which may be lost for free
-CLEAN_WEIGHT = 10.0  # what further loss of it costs, against a gain under attack
+CHECK_EPISODES = 1000
+CLEAN_ALLOWANCE = 0.02  # of the clean result, which may be lost for free
+CLEAN_WEIGHT = 20.0  # a team that loses 1% more ranks with one from 20% of the run earlier
 FINE_TUNING = {"exploration_steps": 1, "final_exploration": 0.02, "lr": 1e-3}
 
 
@@ -134,28 +133,6 @@ def _coach(subject: Subject, settings: TeamSettings, seed: int) -> Coach:
     return coach
 
 
-@dataclass
-class _Referee:
-    """Rewards robustness, and charges for clean results below the original's."""
-
-    coach: Coach
-    population: Population
-    threat: Threat
-    original: float
-    scale: float
-
-    def __call__(self) -> Judgement:
-        env, team, seed = self.coach.env, self.coach.team, self.coach.seed
-        episodes = env.affordable(CHECK_EPISODES)
-        clean = perform(env, team, seed, "check", episodes)
-        attacked = min(
-            perform(env, team, seed, "check", episodes, attack=attack, threat=self.threat).success
-            for attack in self.population.attackers
-        )
-        shortfall = max(0.0, self.original - CLEAN_ALLOWANCE * self.scale - clean.success)
-        return Judgement(clean, (attacked - CLEAN_WEIGHT * shortfall) / self.scale)
-
-
 def _fine_tune(coach: Coach, subject: Subject, folder: Path, card: TeamCard, budget: int) -> None:
     env, seed, device = subject.env, coach.seed, subject.source.device
     threat = Threat(budget=budget)
@@ -173,14 +150,20 @@ def _fine_tune(coach: Coach, subject: Subject, folder: Path, card: TeamCard, bud
         rounds = range(TEAM_ROUNDS_PER_ATTACKER_ROUND)
         return sum(coach.play_round(**population.opposition())[1] for _ in rounds) / len(rounds)
 
+    def judge() -> Judgement:
+        """Prefers the latest team, since the attackers of different times cannot be compared."""
+        clean = perform(env, coach.team, seed, "check", env.affordable(CHECK_EPISODES))
+        shortfall = max(0.0, (original - clean.success) / scale - CLEAN_ALLOWANCE)
+        return Judgement(clean, coach.steps / card.steps - CLEAN_WEIGHT * shortfall)
+
     TrainingRun(
         coach=coach,
         folder=folder,
         card=card,
         steps=card.steps,
-        check_episodes=10 * env.affordable(CHECK_EPISODES),
+        check_episodes=5 * env.affordable(CHECK_EPISODES),
         play_round=play_round,
-        judge=_Referee(coach, population, replace(threat, draws_budget=True), original, scale),
+        judge=judge,
     ).run("Hardening")
     finish(folder, env, seed, device)
     (folder / RESUME_FILE).unlink()

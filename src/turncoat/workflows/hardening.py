@@ -36,11 +36,6 @@ class Population:
         self._latest = [attacker.snapshot() for attacker in self._learning]
         self._rounds = 0
 
-    @property
-    def attackers(self) -> list[LearnedAttack]:
-        """The present form of those that still learn."""
-        return self._latest
-
     def learn(self) -> None:
         """One round for one attacker. An old one makes way for a fresh one with no habits."""
         index = self._rounds % LEARNING

@@ -133,7 +133,9 @@ def default_steps(target: Target) -> int:
 def scaled_to(settings: QSettings, steps: int, target: Target) -> QSettings:
     """A short fit takes smaller rounds, so that it still makes enough updates."""
     episodes = steps / target.baseline.length / MIN_ROUNDS
-    round_episodes = int(np.clip(episodes, 4, settings.round_episodes))
+    round_episodes = int(
+        np.clip(episodes, 32 if target.env.is_fast else 4, settings.round_episodes)
+    )
     changes = {
         "exploration_steps": max(1, round(steps * EXPLORING_SHARE)),
         "round_episodes": round_episodes,
