@@ -15,7 +15,7 @@ class Exposure(NamedTuple):
     """Sums over episodes of the suspicion on the victims, where they were scored."""
 
     total: Annotated[Floats, "step observer victim"]
-    count: Annotated[Ints, "step observer victim"]
+    scored: Annotated[Ints, "step observer victim"]
 
     @classmethod
     def of(
@@ -29,9 +29,9 @@ class Exposure(NamedTuple):
         return cls(np.pad(total, padding), np.pad(scored.sum(axis=0), padding))
 
     def plus(self, other: "Exposure") -> "Exposure":
-        return Exposure(self.total + other.total, self.count + other.count)
+        return Exposure(self.total + other.total, self.scored + other.scored)
 
     def expectedly_undetectable(self, threshold: float, episodes: int) -> bool:
         """No observer's mean score of a victim is past the threshold on any step."""
-        enough = self.count >= max(1, MIN_SHARE * episodes)
-        return bool((self.total[enough] / self.count[enough] <= threshold).all())
+        enough = self.scored >= max(1, MIN_SHARE * episodes)
+        return bool((self.total[enough] / self.scored[enough] <= threshold).all())

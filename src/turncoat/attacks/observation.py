@@ -76,7 +76,7 @@ def _shift_best_pairs(
                     raised * lowered if raised > 0 and lowered > 0 else raised + lowered - 1e6
                 )
                 if saliency > best and first // 2 != second // 2:
-                    best, best_first, best_second = saliency, first, second
+                    best, best_first, best_second = saliency, int(first), int(second)
         if best_first >= 0:
             moves[row, best_first // 2] = shift[best_first]
             moves[row, best_second // 2] = shift[best_second]
@@ -138,7 +138,7 @@ class ObservationAttack(Attack):
         if not strikes.any():
             return Proposal(), memory
         obs = view.obs.copy()
-        for victim in np.flatnonzero(strikes.any(axis=0)):
+        for victim in np.flatnonzero(strikes.any(axis=0)).tolist():
             rows = np.flatnonzero(strikes[:, victim])
             self._induce(view, victim, rows, named.actions[:, victim], obs[:, victim])
         return Proposal(obs=obs), memory

@@ -245,7 +245,10 @@ def export(
 @app.command("list")
 def list_names(
     kind: Annotated[str | None, Argument(help="envs, teams, attacks or scores.")] = None,
+    seed: Annotated[int, Option(hidden=True)] = 0,
+    device: Annotated[str, Option(hidden=True)] = "cpu",
     as_json: shared.Json = False,
 ) -> None:
     """Show the names that the other commands take."""
-    run("list", locals())
+    # A script may pass the same --seed and --device to every command; they change no name.
+    run("list", {"kind": kind, "as_json": as_json})

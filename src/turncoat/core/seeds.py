@@ -58,7 +58,7 @@ def uniform(
 def next_uniform(rng: Annotated[Seeds, "row"], row: int) -> float:
     """Advance one row's SplitMix64 stream and return a draw in [0, 1)."""
     rng[row] += GOLDEN_GAMMA
-    return (scramble(rng[row]) >> np.uint64(11)) * 2.0**-53
+    return (scramble(rng[row]) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
 
 
 @numba.njit(cache=True, nogil=True)

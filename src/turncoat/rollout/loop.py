@@ -154,7 +154,7 @@ def _view(cast: Cast, attack: Attack, game: Game, decision: Decision, step: int)
         granted["scores"] = decision.scores[:, victims]
     if "gradients" in attack.sees:
         granted["probe"] = lambda victim, rows, obs: cast.team.score_agent(
-            cast.victims[victim], obs, *take_rows((game.sight, game.team_memory), rows)
+            int(cast.victims[victim]), obs, *take_rows((game.sight, game.team_memory), rows)
         )
     if "monitor" in attack.sees and cast.monitor and decision.forecast:
         granted["alarm_threshold"] = cast.monitor.threshold

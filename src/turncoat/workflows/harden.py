@@ -30,7 +30,7 @@ TEAM_ROUNDS_PER_ATTACKER_ROUND = 2
 CHECK_EPISODES = 1000
 CLEAN_ALLOWANCE = 0.02  # of the clean result, which may be lost for free
 CLEAN_WEIGHT = 20.0  # a team that loses 1% more ranks with one from 20% of the run earlier
-FINE_TUNING = {"exploration_steps": 1, "final_exploration": 0.02, "lr": 1e-3}
+FINE_TUNING: dict[str, Any] = {"exploration_steps": 1, "final_exploration": 0.02, "lr": 1e-3}
 
 
 class Hardened(Comparison):

@@ -25,7 +25,7 @@ class Design(Record):
     """
 
     moves: Literal["direct", "swap", "timing"]
-    budget: int | None = Field(None, ge=1)  # the largest that it was fitted for
+    budget: int | None = Field(default=None, ge=1)  # the largest that it was fitted for
     watches_monitor: bool = False
     dodges_alarm: bool = False  # it leaves out actions that would raise the alarm at once
     surprise_cap: float | None = None  # it leaves out actions that surprise an observer by more

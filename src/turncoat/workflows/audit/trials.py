@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,7 +50,7 @@ def merge(parts: Sequence[Trial]) -> Trial:
         card=parts[0].card,
         selection=join([part.selection for part in parts]),
         outcomes=join([part.outcomes for part in parts]),
-        swaps=Swaps(*map(sum, zip(*(part.swaps for part in parts), strict=True))),
+        swaps=reduce(Swaps.plus, (part.swaps for part in parts)),
         alarms=join(alarms) if alarms else None,
     )
 
