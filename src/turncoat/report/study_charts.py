@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from matplotlib.axes import Axes
 
@@ -18,6 +18,7 @@ from turncoat.report.drawing import (
     REFERENCE_LINE,
     SKY,
     Chart,
+    Key,
     Look,
     as_percent,
     plot_estimates,
@@ -28,6 +29,7 @@ from turncoat.report.wording import label
 
 COLOURS = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, INK)
 LINE_LOOKS = [Look(colour, "", dashes) for dashes in ("-", DASHED, DOTTED) for colour in COLOURS]
+DOTS: Key = {"marker": "o", "markersize": 2.5, "clip_on": False}
 EACH_SEED = "One line for each seed kept."
 
 Points: TypeAlias = Sequence[tuple[float, float | None]]
@@ -90,6 +92,7 @@ def _lines(
     points: Callable[[StudyCurves], Points],
     dress: Callable[[Axes], None],
     *words: str,
+    **marks: Any,
 ) -> Chart:
     looks = list(zip(group, cycle(LINE_LOOKS)))
     keys = [look.key(series.setting.attack_label) for series, look in looks]
@@ -99,7 +102,7 @@ def _lines(
                 found = points(run.curves) if run.curves else []
                 if line := [(x, y) for x, y in found if y is not None]:
                     xs, ys = zip(*line, strict=True)
-                    page.axes.plot(xs, ys, color=look.colour, linestyle=look.dashes)
+                    page.axes.plot(xs, ys, color=look.colour, linestyle=look.dashes, **marks)
         dress(page.axes)
         return page.chart(*words)
 
@@ -122,7 +125,7 @@ def _time_to_detect(group: Sequence[Series]) -> Chart:
         axes.set(ylim=(0, None), ylabel="Steps until the alarm")
 
     note = f"From the attack's start; a miss counts as the rest of its episode. {EACH_SEED}"
-    return _lines(group, points, dress, "time-to-detect", "Time to detect", note)
+    return _lines(group, points, dress, "time-to-detect", "Time to detect", note, **DOTS)
 
 
 def _windows_in(group: Sequence[Series]) -> list[int | None]:
@@ -141,4 +144,6 @@ def _window_study(group: Sequence[Series], windows: list[int | None]) -> Chart:
         axes.grid()
 
     note = f"The normality score over each window, at 1% false alarms. {EACH_SEED}"
-    return _lines(group, points, dress, "windows", "Time to detect against the window", note)
+    return _lines(
+        group, points, dress, "windows", "Time to detect against the window", note, **DOTS
+    )

@@ -71,7 +71,7 @@ def _by_run(results: StudyResults, rows_of: Callable[[Run], Iterator[Row]]) -> l
 
 
 def _with_intervals(record: BaseModel, fields: Sequence[str]) -> Row:
-    intervals, row = getattr(record, "intervals", {}), {}
+    intervals, row = getattr(record, "intervals", {}), Row()
     for field in fields:
         low, high = intervals.get(field) or (None, None)
         row |= {field: getattr(record, field), f"{field}_low": low, f"{field}_high": high}

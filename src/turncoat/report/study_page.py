@@ -72,10 +72,14 @@ def _grouped(series: Iterable[Series], key: Callable[[Setting], Hashable]) -> li
 def _tables(group: Sequence[Series]) -> Iterator[Table]:
     env, note = group[0].setting.env, _protocol(group[0].setting)
     measure = next((series.measure for series in group if series.runs), "return_mean")
-    rows = [_row(series, OUTCOME_FIELDS, measure) for series in group]
+    monitors = {series.setting.monitor for series in group}
+    alike: dict[str, Cell] = {}
+    if len(monitors) == 1 and (monitor := monitors.pop()):  # said once, to keep the tables narrow
+        alike, note = {"Monitor": None}, f"{note} Monitor: {monitor}."
+    rows = [_row(series, OUTCOME_FIELDS, measure) | alike for series in group]
     yield Table.of("results", "Results", rows, env, note)
     if watched := [series for series in group if series.setting.monitor]:
-        rows = [_row(series, DETECTION_FIELDS, "auc") for series in watched]
+        rows = [_row(series, DETECTION_FIELDS, "auc") | alike for series in watched]
         note += " Without an attack, every alarm is false."
         yield Table.of("detection", "Detection", rows, env, note)
 
@@ -84,6 +88,8 @@ def _protocol(setting: Setting) -> str:
     episodes, seeds = counted(setting.episodes, "episode"), len(setting.seeds)
     if seeds == 1:
         return f"One seed, of {episodes}. Brackets hold 95% intervals over episodes."
+    if setting.drop_extremes and seeds == 3:
+        return f"The middle one of 3 seeds, of {episodes}. Brackets hold 95% intervals."
     if not setting.drop_extremes:
         return f"Means over {seeds} seeds, of {episodes} each."
     return (

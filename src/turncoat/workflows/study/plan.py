@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from turncoat.report.study_results import Setting
 from turncoat.workflows.study.casting import Cast, cast
-from turncoat.workflows.study.entries import MonitorEntry, TeamEntry, located
+from turncoat.workflows.study.entries import TeamEntry, located
 from turncoat.workflows.study.file import Grid
 from turncoat.workflows.study.keys import Step, build_of, digest
 from turncoat.workflows.study.stages import Stage
@@ -78,11 +78,11 @@ def _add_team(plan: Plan, grid: Grid, entry: TeamEntry, team: Cast, first_seed: 
     for attack in grid.attacks:
         with located(f"attack {attack.name}"):
             attacks.append(vet_attack(attack, team.subject, watched=None not in grid.monitors))
-    monitors = [(entry, entry and vet_monitor(entry, team.subject)) for entry in grid.monitors]
+    monitors = [vet_monitor(asked, team.subject) if asked else None for asked in grid.monitors]
     seeds = [first_seed + seed for seed in grid.seeds]
     chains = {seed: _with_team(_Chain(plan, team, {}), entry, seed) for seed in seeds}
-    for asked, monitor in monitors:
-        watchers = {seed: _add_monitor(chains[seed], asked, monitor, seed) for seed in seeds}
+    for monitor in monitors:
+        watchers = {seed: _add_monitor(chains[seed], monitor, seed) for seed in seeds}
         for vetted in attacks:
             setting = _setting(grid, team, vetted, monitor, seeds)
             what = ", ".join(filter(None, [setting.aimed_attack, setting.monitor]))
@@ -119,14 +119,12 @@ def _with_team(chain: _Chain, entry: TeamEntry, seed: int) -> _Chain:
     return chain.using(team=chain.add("train", "", seed, training.effective, **training.arguments))
 
 
-def _add_monitor(
-    chain: _Chain, entry: MonitorEntry | None, monitor: VettedMonitor | None, seed: int
-) -> str | None:
+def _add_monitor(chain: _Chain, monitor: VettedMonitor | None, seed: int) -> str | None:
     """Monitors that differ only in their score or their threshold share their predictors."""
-    if entry is None or monitor is None:
+    if monitor is None:
         return None
-    seed = seed if entry.seed is None else entry.seed
-    label, shared, own = monitor
+    label, shared, own, fixed_seed = monitor
+    seed = seed if fixed_seed is None else fixed_seed
     predictors = chain.add("predictors", "", seed, asdict(shared), settings=shared)
     return chain.using(predictors=predictors).add("monitor", label, seed, asdict(own), settings=own)
 

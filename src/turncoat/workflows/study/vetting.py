@@ -41,6 +41,7 @@ class VettedMonitor(NamedTuple):
     label: str
     predictors: MonitorSettings  # all that their training depends on
     calibration: MonitorSettings
+    seed: int | None
 
 
 class _WouldPlayError(Exception):
@@ -133,4 +134,5 @@ def vet_monitor(entry: MonitorEntry, subject: Subject) -> VettedMonitor:
         calibration_episodes=fewest_episodes(MonitorSettings.false_alarm_rate),
     )
     label = f"{settings.score} {entry.spelled('score')}".strip()
-    return VettedMonitor(label, predictors, replace(settings, episodes=None, updates=None))
+    calibration = replace(settings, episodes=None, updates=None)
+    return VettedMonitor(label, predictors, calibration, entry.seed)

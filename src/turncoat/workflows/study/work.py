@@ -97,10 +97,12 @@ class _Desk:
 
     def arm(self, monitor: Monitor | None) -> Armed | None:
         request: Request | None = self.job.arguments["request"]
-        if request and "attack" in self.inputs:
+        if request is None:
+            return None
+        if "attack" in self.inputs:
             start = request.start or 0  # not the start that it was fitted for
             request = Request(attack=self.inputs["attack"], budget=request.budget, start=start)
-        return request and place_order(self.subject, request, monitor, self.job.seed).arm()
+        return place_order(self.subject, request, monitor, self.job.seed).arm()
 
 
 def perform(job: Job, inputs: Mapping[str, Files]) -> Output | str:
