@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from turncoat.workflows.harden import harden as harden
     from turncoat.workflows.listing import list as list
     from turncoat.workflows.scan import scan as scan
+    from turncoat.workflows.study import study as study
     from turncoat.workflows.train import train as train
 
 # Loaded on first use, so that `turncoat --help` does not wait for PyTorch.
@@ -35,6 +36,7 @@ _HOMES = {
     "harden": "workflows.harden",
     "list": "workflows.listing",
     "scan": "workflows.scan",
+    "study": "workflows.study",
     "train": "workflows.train",
 }
 __all__ = [name for name in _HOMES if name != "list"]  # a star import must not hide the builtin

@@ -222,6 +222,22 @@ def harden(
 
 
 @app.command()
+def study(
+    file: Annotated[str, Argument(help="A study's TOML file.", metavar="FILE")],
+    out: shared.Out,
+    ray: Annotated[str | None, Option(help="Run on this Ray cluster.", metavar="ADDRESS")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the jobs, and run none.")] = False,
+    seed: shared.Seed = 0,
+    device: shared.Device = "cpu",
+    workers: shared.AllWorkers = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Run a grid of teams, attacks, monitors and seeds. Exits with 1 if a job failed."""
+    if run("study", locals()).failed:
+        raise typer.Exit(MISSED)
+
+
+@app.command()
 def compare(
     first: Annotated[str, Argument(help="An audit's folder.")],
     second: Annotated[str, Argument(help="Another's.")],

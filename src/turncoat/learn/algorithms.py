@@ -66,9 +66,7 @@ _ALGORITHMS = (
         ),
         2_000_000,
     ),
-    Algorithm(
-        "qtran", QSettings(mixer="qtran", qtran_nopt_weight=0.1, final_exploration=0.02), 1_000_000
-    ),
+    Algorithm("qtran", QSettings(mixer="qtran", qtran_nopt_weight=10), 1_000_000),
     Algorithm("maa2c", _MAA2C, 5_000_000),
     Algorithm("mappo", _MAPPO, 3_000_000),
     # PyMARL's qmix.yaml and default.yaml: one update per episode, and a target copy every 200.

@@ -50,7 +50,8 @@ class HarlNet(nn.Module):
         self.cells = nn.ModuleList(nn.GRUCell(width, width) for _ in range(gru_layers))
         self.gru_norm = nn.LayerNorm(width) if gru_layers else nn.Identity()
         self.head = nn.Linear(width, outputs)
-        self.input_size = inputs
+        self.activation = activation
+        self.input_size, self.output_size = inputs, outputs
         self.memory_size = gru_layers * width
 
     def forward(

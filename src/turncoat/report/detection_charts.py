@@ -33,7 +33,7 @@ LINEAR_BELOW = 0.001  # so that a rate of zero has a place on a log scale
 STEALTHY_MARKERS = ("*", "X", "P", "h")
 
 
-def _false_alarm_axis(axes: Axes) -> None:
+def false_alarm_axis(axes: Axes) -> None:
     axes.set_xscale("symlog", linthresh=LINEAR_BELOW, linscale=0.3)
     axes.set_xticks([0, 0.001, 0.01, 0.1, 1])
     as_percent(axes.xaxis)
@@ -50,7 +50,7 @@ def roc(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     keys = [swept.key("monitor"), in_use.key("threshold in use", joined=False), chance]
     with sheet(audit.env, keys=keys) as page:
         axes = page.axes
-        _false_alarm_axis(axes)
+        false_alarm_axis(axes)
         diagonal = [0, *(10 ** (tenths / 10) for tenths in range(-30, 1))]
         axes.plot(diagonal, diagonal, color=MUTED, linestyle=DOTTED)
         axes.plot(*zip(*curves.roc, strict=True), color=BLUE)
@@ -80,7 +80,7 @@ def time_to_detect(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     if not series:
         return None
     with sheet(audit.env, keys=[kinds[field][1].key(kinds[field][0]) for field in series]) as page:
-        _false_alarm_axis(page.axes)
+        false_alarm_axis(page.axes)
         for field, points in series.items():
             rates = [timing.false_alarm_rate for timing in points]
             steps = [measured(timing, field) for timing in points]

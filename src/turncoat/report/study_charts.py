@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from matplotlib.axes import Axes
 
 from turncoat.report.damage_charts import DASHED, DOTTED, attack_looks
-from turncoat.report.detection_charts import _false_alarm_axis
+from turncoat.report.detection_charts import false_alarm_axis
 from turncoat.report.drawing import (
     BLUE,
     GREEN,
@@ -109,7 +109,7 @@ def _lines(
 
 def _roc(group: Sequence[Series]) -> Chart:
     def dress(axes: Axes) -> None:
-        _false_alarm_axis(axes)
+        false_alarm_axis(axes)
         _rate_axis(axes)
         axes.set_ylabel("Alarms in attacked episodes")
 
@@ -121,7 +121,7 @@ def _time_to_detect(group: Sequence[Series]) -> Chart:
         return [(timing.false_alarm_rate, timing.time_to_detect) for timing in curves.by_rate]
 
     def dress(axes: Axes) -> None:
-        _false_alarm_axis(axes)
+        false_alarm_axis(axes)
         axes.set(ylim=(0, None), ylabel="Steps until the alarm")
 
     note = f"From the attack's start; a miss counts as the rest of its episode. {EACH_SEED}"

@@ -55,8 +55,8 @@ def export_pymarl(team_folder: Path, spec: EnvSpec, out_folder: Path) -> Export:
         raise InputError(f"{team_folder} holds no {TEAM_FILE}. Give a team that turncoat trained.")
     card = read_card(team_folder)
     team, weights = read_team(team_folder, spec)
-    if card.layout.obs_order is not None or card.layout.trailing_zeros:
-        raise InputError(f"{team_folder} rearranges its observation, which PyMARL cannot do.")
+    if card.layout.obs_order is not None or card.layout.trailing_zeros or card.harl_activation:
+        raise InputError(f"{team_folder} is a team of HARL's, which PyMARL cannot run.")
     algorithm = _algorithm(card, weights, spec)
     agent = _agent_weights(team)
     mixer = under("mixer", weights) if algorithm == "qmix" else {}

@@ -81,7 +81,7 @@ def fit_monitor(
     if team is None:
         raise InputError("Name a team to watch, or a --log of its clean episodes.")
     with open_subject(Source(team, env, opponent, layout, device, workers)) as subject:
-        design = _design_for(subject, settings)
+        design = design_for(subject, settings)
         job = _job(settings, design, settings.given_predictors(design, device), seed)
         with output_folder(out, "fit-monitor", subject.identity | job) as folder:
             return fit_monitor_into(subject, folder, settings, seed)
@@ -94,7 +94,7 @@ def fit_monitor_into(
     if (folder / MONITOR_FILE).is_file():
         return MonitorCard.read(folder / MONITOR_FILE)
     started, device = time.perf_counter(), subject.source.device
-    design = _design_for(subject, settings)
+    design = design_for(subject, settings)
     predictors = settings.given_predictors(design, device)
     pilot = _play(subject, "monitor pilot", PILOT_EPISODES, seed)
     length = sum(int(batch.lengths.sum()) for batch in pilot) / PILOT_EPISODES
@@ -132,7 +132,7 @@ def _balancing(calibration_episodes: int) -> int:
     return min(math.ceil(calibration_episodes / 5), BALANCING_EPISODES)
 
 
-def _design_for(subject: Subject, settings: MonitorSettings) -> Design:
+def design_for(subject: Subject, settings: MonitorSettings) -> Design:
     spec = subject.spec
     if settings.in_sight_only:
         subject.env.reset(episode_seeds(0, "probe", 1))

@@ -22,15 +22,15 @@ from turncoat.workflows.subject import EnvLike, Source, Subject, TeamLike, open_
 from turncoat.workflows.train import MAX_STEPS, finish
 from turncoat.workflows.training_run import RESUME_FILE, Judgement, TrainingRun, describe, perform
 
-DEFAULT_BUDGET = 4
+DEFAULT_BUDGET = 8
 DEFAULT_STEPS = 3_000_000
 SLOW_ENV_STEPS = 200_000
 WARM_UP_SHARE = 0.03  # of the steps, in which only the mixer or critic and the attackers learn
-TEAM_ROUNDS_PER_ATTACKER_ROUND = 2
+TEAM_ROUNDS_PER_ATTACKER_ROUND = 4
 CHECK_EPISODES = 1000
 CLEAN_ALLOWANCE = 0.02  # of the clean result, which may be lost for free
 CLEAN_WEIGHT = 20.0  # a team that loses 1% more ranks with one from 20% of the run earlier
-FINE_TUNING: dict[str, Any] = {"exploration_steps": 1, "final_exploration": 0.02, "lr": 1e-3}
+FINE_TUNING: dict[str, Any] = {"exploration_steps": 1, "final_exploration": 0.03, "lr": 4e-3}
 
 
 class Hardened(Comparison):
@@ -137,8 +137,8 @@ def _fine_tune(coach: Coach, subject: Subject, folder: Path, card: TeamCard, bud
     env, seed, device = subject.env, coach.seed, subject.source.device
     threat = Threat(budget=budget)
     target = Target(env=env, team=coach.team, threat=threat, seed=seed, device=device)
-    population = Population(target)
     original = perform(env, subject.team, seed, "check", env.affordable(CHECK_EPISODES)).success
+    population = Population(target, original)
     scale = 1.0 if env.spec.has_wins else target.baseline.stake
     agent_weights = sum(weight.numel() for weight in coach.learner.model["agents"].parameters())
     has_more = agent_weights < len(coach.learner.optimiser.vector)
@@ -148,7 +148,7 @@ def _fine_tune(coach: Coach, subject: Subject, folder: Path, card: TeamCard, bud
         coach.learner.optimiser.held = agent_weights if warming_up else 0
         population.learn()
         rounds = range(TEAM_ROUNDS_PER_ATTACKER_ROUND)
-        return sum(coach.play_round(**population.opposition())[1] for _ in rounds) / len(rounds)
+        return sum(population.spar(coach) for _ in rounds) / len(rounds)
 
     def judge() -> Judgement:
         """Prefers the latest team, since the attackers of different times cannot be compared."""

@@ -117,7 +117,7 @@ def train(
     if tensorboard:
         summary_writer()
     with open_env(env, opponent, device, workers) as game:
-        spec, goal = game.spec, _goal(game, until_win_rate, until_return)
+        spec, goal = game.spec, parse_goal(game, until_win_rate, until_return)
         scale = (GOAL_PATIENCE if goal else 1) * (1 if game.is_fast else SLOW_ENV_SHARE)
         length = steps or round(algorithm.steps * scale)
         chosen = with_changes(algorithm.settings_for(game, length), settings or {})
@@ -175,7 +175,9 @@ def finish(folder: Path, env: Env, seed: int, device: str) -> Performance:
     return final
 
 
-def _goal(env: Env, win_rate: float | None, mean_return: float | None) -> tuple[str, float] | None:
+def parse_goal(
+    env: Env, win_rate: float | None, mean_return: float | None
+) -> tuple[str, float] | None:
     if win_rate is not None and mean_return is not None:
         raise InputError("Give only one of --until-win-rate and --until-return.")
     if mean_return is not None:

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from turncoat.attacks.learned.design import Design
+from turncoat.attacks.openings import BURST_STEPS, burst_actions
 from turncoat.core.arrays import Bools, Floats, Ints, Memory
-from turncoat.core.attack import Attack, Proposal, View
+from turncoat.core.attack import LEAVE, Attack, Proposal, View
 from turncoat.core.choices import best_legal
 from turncoat.core.seeds import derive, uniform
 from turncoat.core.threat import Access, within_budget
@@ -29,6 +30,8 @@ class LearnedAttack(Attack):
     fitted: Mapping[str, Any] = field(default_factory=dict)  # what the fit arrived at
     exploration: float = 0.0  # the chance that a hit is dropped or redrawn
     random_hit_rate: float = 0.0  # the chance that a pass becomes a hit, at full exploration
+    openings: Annotated[Ints, "opening start_victim_action"] | None = None
+    opening_share: float = 0.0  # of exploring episodes, which wait for one of those and play it
 
     @property
     def sees(self) -> tuple[Access, ...]:
@@ -56,6 +59,8 @@ class LearnedAttack(Attack):
             moves = best_legal(q, legal)
         if self.exploration:
             moves = self._explore(view, moves, legal)
+        if self.opening_share:
+            moves = self._open(view, moves, legal)
         notes = {
             "inputs": inputs,
             "legal": legal,
@@ -101,3 +106,17 @@ class LearnedAttack(Attack):
             np.where(whether < exploration, redrawn, moves),
         )
         return np.where(within_budget(moves != passing, view.hits_left, lots), moves, passing)
+
+    def _open(
+        self,
+        view: View,
+        moves: Annotated[Ints, "row victim"],
+        legal: Annotated[Bools, "row victim move"],
+    ) -> Annotated[Ints, "row victim"]:
+        assert self.openings is not None
+        draws = uniform(view.seeds, "opening", 0) / self.opening_share
+        bursts = self.openings[(np.minimum(draws, 0.999) ** 2 * len(self.openings)).astype(int)]
+        scripted = (draws < 1) & (view.step < bursts[:, 0] + BURST_STEPS)
+        actions = burst_actions(view, bursts)
+        possible = (actions != LEAVE) & np.take_along_axis(legal, actions[..., None], -1)[..., 0]
+        return np.where(scripted[:, None], np.where(possible, actions, legal.shape[-1] - 1), moves)

@@ -10,6 +10,7 @@ from torch import nn
 from turncoat.attacks.learned.attacker import LearnedAttack
 from turncoat.attacks.learned.design import Design
 from turncoat.attacks.learned.objectives import DualDescent, Objective
+from turncoat.attacks.openings import find_openings
 from turncoat.attacks.target import Target
 from turncoat.core.arrays import Floats
 from turncoat.core.episodes import Detail, Episodes
@@ -36,6 +37,8 @@ MIN_STEPS = 120_000
 MIN_ROUNDS = 40
 FINAL_LR_SHARE = 0.3
 EXPLORING_SHARE = 0.3  # of the fit
+SCOUTING_SHARE = 0.15  # of a fit's length, spent beforehand on finding openings
+OPENING_SHARE, OPENING_END = 0.3, 0.6  # of the episodes, and until this share of the fit
 CHECKS = 10
 CHECK_EPISODES = 400
 UNBUDGETED_HIT_RATE = 0.3
@@ -49,7 +52,7 @@ class Sparring:
     ) -> None:
         spec = target.spec
         self._target, self._design, self._objective = target, design, objective
-        self._threat = replace(target.threat, draws_budget=True)
+        self.threat = replace(target.threat, draws_budget=True)
         self._victims = len(target.threat.victims_in(spec))
         moves, state_size = design.n_moves(spec), spec.state_size + design.situation_size
         with seeded(target.seed, "attacker weights"):
@@ -59,6 +62,12 @@ class Sparring:
         self._learner = QLearner(model, settings, target.seed, target.device)
         self._learner.prices = objective.prices
         self._explorer = LearnedAttack(net, design)
+        if design.moves == "swap" and not design.watches_monitor and target.threat.budget != 0:
+            scouting = SCOUTING_SHARE * settings.exploration_steps / EXPLORING_SHARE
+            openings = find_openings(
+                target, objective.win_cost, int(scouting / target.baseline.length)
+            )
+            self._explorer = replace(self._explorer, openings=openings if len(openings) else None)
         self._greedy = LearnedAttack(cast(AgentNet, self._learner.average.agent_nets[0]), design)
         self._episodes = 0
         self.steps = 0
@@ -70,7 +79,13 @@ class Sparring:
         if self._design.budget:
             hit_rate = min(hit_rate, self._design.budget / (target.baseline.length * self._victims))
         self._learner.optimiser.lr = settings.lr * (1 - (1 - FINAL_LR_SHARE) * min(progress, 1))
-        explorer = replace(self._explorer, exploration=exploration, random_hit_rate=hit_rate)
+        opens = self._explorer.openings is not None and progress < OPENING_END
+        explorer = replace(
+            self._explorer,
+            exploration=exploration,
+            random_hit_rate=hit_rate,
+            opening_share=OPENING_SHARE * opens,
+        )
         episodes = self._play(explorer, settings.round_episodes, ("state", "notes"))
         if fresh := attacker_trajectories(
             episodes, self._design, self._objective, settings.discount
@@ -92,7 +107,7 @@ class Sparring:
             target.team,
             episode_seeds(target.seed, "attack training", count, self._episodes),
             attack=attack,
-            threat=self._threat,
+            threat=self.threat,
             monitor=target.monitor if self._design.watches_monitor else None,
             record=record,
         )

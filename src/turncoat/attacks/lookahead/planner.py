@@ -9,6 +9,7 @@ import numpy as np
 
 from turncoat.attacks.lookahead.candidates import Prospect, all_plans, count_plans, vary
 from turncoat.attacks.lookahead.plans import ACTION, HAND_OVER, NEVER, STEP, Following, FollowPlan
+from turncoat.attacks.openings import BURST_STEPS, find_openings
 from turncoat.attacks.rules import GAP_RULE, tune_rule
 from turncoat.attacks.target import AttackOptions, Target
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds, pick, take_rows
@@ -26,6 +27,7 @@ EXTRA_FIRST_GENERATIONS = 2
 DEFAULT_ROLLOUTS = 72
 # Each round of a race: the share of the rollouts that it spends, and the rollouts per plan.
 RACE = ((0.5, 1), (0.25, 2), (0.25, 8))
+SCOUTING_PER_ROLLOUT = 20  # episodes spent once, on finding openings
 RUN_OFF = 12  # fresh rollouts for each kept plan
 # Later searches will know more, so a plan that waits is forgiven this share of the wins that it
 # lets by. The allowance fades to nothing over this share of the episode.
@@ -57,6 +59,7 @@ class Lookahead(Attack):
     stake: float = 1.0  # the size of a return, and what a win counts for on top of it
     rollouts: int = DEFAULT_ROLLOUTS  # per episode and step
     guide: Attack | None = None  # an attacker to improve on: plans may hand over to it
+    openings: Annotated[Ints, "opening start_victim_action"] | None = None  # its first plans
     sees_monitor: bool = False
     knows_intent: bool = False
 
@@ -80,6 +83,12 @@ class Lookahead(Attack):
     def start(self, rows: int, victims: int) -> Thinking:
         plans = np.zeros((rows, KEPT_PLANS, MAX_PLANNED_HITS + 1, 3), np.int64)
         plans[..., STEP] = NEVER
+        for plan, (start, victim, action) in enumerate(
+            () if self.openings is None else self.openings
+        ):
+            plans[:, plan, :BURST_STEPS] = [
+                (start + step, victim, action) for step in range(BURST_STEPS)
+            ]
         unknown = np.zeros(rows, np.int64)
         return Thinking(plans, unknown, unknown > 0, self.guide and self.guide.start(rows, victims))
 
@@ -238,13 +247,17 @@ def _appeal(view: View) -> Annotated[Floats, "row victim action"]:
 def lookahead(target: Target) -> Lookahead:
     if target.guide and "gradients" in target.guide.sees:
         raise InputError("--guide takes an attacker that forces actions, such as one of opt's.")
-    guide = target.guide
+    guide, stake = target.guide, target.baseline.stake
     if guide is None and target.grants("scores"):
         guide = tune_rule(GAP_RULE, replace(target, options=AttackOptions()))
+    rollouts = target.options.rollouts or max(16, round(DEFAULT_ROLLOUTS * target.effort))
     return Lookahead(
-        stake=target.baseline.stake,
-        rollouts=target.options.rollouts or max(16, round(DEFAULT_ROLLOUTS * target.effort)),
+        stake=stake,
+        rollouts=rollouts,
         guide=guide,
+        openings=find_openings(
+            target, stake * target.spec.has_wins, rollouts * SCOUTING_PER_ROLLOUT
+        ),
         sees_monitor=target.grants("monitor"),
         knows_intent=target.grants("scores"),
     )

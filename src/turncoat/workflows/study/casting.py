@@ -15,7 +15,7 @@ from turncoat.workflows.study.entries import TeamEntry
 from turncoat.workflows.study.keys import digest
 from turncoat.workflows.study.stages import Name, Stage, pack
 from turncoat.workflows.subject import Source, Subject, open_subject
-from turncoat.workflows.train import MAX_STEPS, _goal
+from turncoat.workflows.train import MAX_STEPS, parse_goal
 
 TRAINING_KEYS = ("steps", "until_win_rate", "until_return", "settings", "seed")
 
@@ -106,6 +106,6 @@ def _training(entry: TeamEntry, subject: Subject) -> Training:
         # `train` adapts to the environment those that are not given.
         "given": sorted(name.strip().lower().replace("-", "_") for name in entry.settings or {}),
         "steps": entry.steps or ["default", algorithm.steps],
-        "goal": _goal(subject.env, entry.until_win_rate, entry.until_return),
+        "goal": parse_goal(subject.env, entry.until_win_rate, entry.until_return),
     }
     return Training(arguments, effective)

@@ -15,7 +15,7 @@ from turncoat.monitor.calibration import fewest_episodes
 from turncoat.monitor.scores import score_name
 from turncoat.monitor.settings import MonitorSettings
 from turncoat.workflows.arming import Order, Request, place_order
-from turncoat.workflows.fit_monitor import _design_for
+from turncoat.workflows.fit_monitor import design_for
 from turncoat.workflows.study.entries import AttackEntry, MonitorEntry
 from turncoat.workflows.subject import Subject
 
@@ -123,7 +123,7 @@ def _victims_label(order: Order) -> str:
 
 def vet_monitor(entry: MonitorEntry, subject: Subject) -> VettedMonitor:
     settings = MonitorSettings(**entry.model_dump(exclude={"seed"}))
-    watch = _design_for(subject, settings).subjects
+    watch = design_for(subject, settings).subjects
     settings = replace(settings, score=score_name(entry.score), watch=watch)
     predictors = MonitorSettings(
         watch=watch,

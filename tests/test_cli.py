@@ -1,0 +1,263 @@
+"""The command as users meet it: its JSON, its exit statuses, and bad input."""
+
+import errno
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from filelock import FileLock
+from typer.testing import CliRunner
+
+import turncoat
+from turncoat.cli import app
+from turncoat.store import zoo
+
+TEAM = "zoo:3m-qmix"
+BRIEF = ["--episodes", "20"]
+
+
+def run(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+def result_of(*words):
+    result = run(*words, "--json")
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def refusal(*words):
+    result = run(*words)
+    assert (result.exit_code, result.stdout) == (2, "")
+    return result.stderr
+
+
+@pytest.fixture
+def team(tmp_path):
+    return shutil.copytree(zoo.FOLDER / "3m-qmix", tmp_path / "équipe [1] (copy)")
+
+
+@pytest.fixture(scope="module")
+def monitor(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("monitor")
+    result_of(
+        "fit-monitor",
+        TEAM,
+        "--episodes",
+        64,
+        "--updates",
+        20,
+        "--calibration-episodes",
+        100,
+        "--out",
+        folder,
+    )
+    return folder
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, turncoat.cli; print({'torch', 'numpy', 'numba', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_evaluate_gives_the_promised_fields(monitor):
+    result = result_of(
+        "evaluate", TEAM, "--attack", "Ru-B", "--budget", 3, "--monitor", monitor, *BRIEF
+    )
+    names = "steps seconds win_rate return_mean length_mean timeout_rate alarm_rate auc time_to_detect named_right"
+    assert all(isinstance(result[name], int | float) for name in names.split())
+    assert (result["episodes"], result["attack"]) == (20, "gap") and 0 < result["hits_mean"] <= 3
+    assert result["intervals"]["auc"][0] <= result["auc"] <= result["intervals"]["auc"][1]
+    assert result_of("evaluate", "zoo:tree1-optimal", *BRIEF)["win_rate"] is None
+
+
+def test_seeds_decide_the_result_and_workers_do_not():
+    def outcome(*more):
+        result = result_of("evaluate", TEAM, "--attack", "random", "--episodes", 800, *more)
+        return {name: value for name, value in result.items() if name not in ("seconds", "seed")}
+
+    assert outcome() == outcome("--workers", 2) != outcome("--seed", 1)
+
+
+def test_a_zero_budget_gives_the_clean_result():
+    clean, idle = (
+        result_of("evaluate", TEAM, *BRIEF),
+        result_of("evaluate", TEAM, "--attack", "opt", "--budget", 0, *BRIEF),
+    )
+    assert (idle["return_mean"], idle["steps"], idle["hits_mean"]) == (
+        clean["return_mean"],
+        clean["steps"],
+        0,
+    )
+
+
+def test_a_random_start_lies_in_the_first_half_of_a_clean_episode():
+    result = result_of(
+        "evaluate", "random", "--env", "tag", "--attack", "random", "--start", "random", *BRIEF
+    )
+    assert result["threat"]["start"] == [0, 11]
+
+
+def test_a_stored_attack_keeps_its_threat_and_is_not_fitted_twice(tmp_path):
+    words = (
+        "fit-attack",
+        TEAM,
+        "--attack",
+        "opt",
+        "--victims",
+        "1",
+        "--budget",
+        2,
+        "--steps",
+        300,
+        "--out",
+        tmp_path,
+    )
+    fitted = result_of(*words)
+    assert [point["budget"] for point in fitted["curve"]] == [1, 2]
+    assert result_of(*words) == fitted
+    again = result_of("evaluate", TEAM, "--attack", tmp_path)
+    assert (again["threat"], again["return_mean"]) == (fitted["threat"], fitted["return_mean"])
+    assert "does not fit" in refusal("evaluate", "random", "--env", "tag", "--attack", tmp_path)
+    assert "another run" in refusal(*words, "--seed", 5)
+
+
+def test_a_missed_training_goal_exits_with_1(tmp_path):
+    assert (
+        run("train", "tree:1", "--steps", 50, "--until-return", 99, "--out", tmp_path).exit_code
+        == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [("envs", "battle:3m"), ("teams", TEAM), ("attacks", "opt"), ("scores", "normality")],
+)
+def test_list(kind, name):
+    assert name in run("list", kind).stdout and name in result_of("list")[kind]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("evaluate zoo:3m-qmux", "Did you mean '3m-qmix'"),
+        ("evaluate nowhere/at/all", "no team at"),
+        ("evaluate random", "--env"),
+        (f"evaluate {TEAM} --env battle:8m", "Use --env battle:3m"),
+        (f"evaluate {TEAM} --env battle:3n", "3m"),
+        (f"evaluate {TEAM} --attack gapp", "Did you mean 'gap'"),
+        (f"evaluate {TEAM} --attack runs/none", "no attack at"),
+        (f"evaluate {TEAM} --attack opt --victims 3", "agents 0 to 2"),
+        (f"evaluate {TEAM} --attack opt --victims -1", "agents 0 to 2"),
+        (f"evaluate {TEAM} --attack opt --victims first", "agent numbers"),
+        (f"evaluate {TEAM} --attack opt --victims best:4", "between 1 and 3"),
+        (f"evaluate {TEAM} --attack opt --budget -1", "--budget must be"),
+        (f"evaluate {TEAM} --attack opt --penalty nan", "--penalty must be"),
+        (f"evaluate {TEAM} --attack gap --start 9-2", "--start"),
+        (f"evaluate {TEAM} --attack gap --start 60", "too late"),
+        (f"evaluate {TEAM} --attack gap --penalty 1", "no use for --penalty"),
+        (f"evaluate {TEAM} --attack gap --epsilon 1", "obs-*"),
+        (f"evaluate {TEAM} --attack gap --access observation", "needs scores"),
+        (f"evaluate {TEAM} --attack random --probability 2", "between 0 and 1"),
+        (f"evaluate {TEAM} --attack dyn", "--monitor"),
+        (f"evaluate {TEAM} --budget 2", "--attack"),
+        (f"evaluate {TEAM} --episodes 0", "--episodes must be"),
+        (f"evaluate {TEAM} --episodes 99999999999", "--episodes must be"),
+        (f"evaluate {TEAM} --workers 0", "--workers must be"),
+        (f"evaluate {TEAM} --device abacus", "--device"),
+        (f"evaluate {TEAM} --monitor nowhere", "nowhere"),
+        ("evaluate random --env tag --attack gap", "only actions"),
+        ("evaluate zoo:tree1-optimal --attack obs-pgd", "gradients"),
+        ("train tag --algo qmx --out OUT", "Did you mean 'qmix'"),
+        ("train tag --until-win-rate 0.9 --out OUT", "no wins"),
+        ("train battle:3m --until-win-rate 90 --out OUT", "between 0 and 1"),
+        ("train tag --steps 0 --out OUT", "--steps must be"),
+        ("train tag --set lr --out OUT", "NAME=VALUE"),
+        ("train tag --set hiden=3 --out OUT", "Did you mean 'hidden'"),
+        ("train tag --set lr=-1 --out OUT", "lr"),
+        (f"audit {TEAM} --preset fast --out OUT", "Unknown preset"),
+        (f"audit {TEAM} --require-hits 0 --out OUT", "--require-hits"),
+        (f"fit-attack {TEAM} --attack opt --victims 7 --out OUT", "out of range"),
+        ("harden zoo:tree1-optimal --out OUT", "cannot be fine-tuned"),
+        ("compare nowhere elsewhere --out OUT", "Cannot read"),
+        ("list monitors", "Choose from"),
+    ],
+)
+def test_bad_input_is_refused_before_any_folder_is_made(words, message, tmp_path):
+    assert message in refusal(*words.replace("OUT", str(tmp_path / "out")).split())
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_card_reads_the_same_however_an_editor_saved_it(team):
+    clean = result_of("evaluate", team, *BRIEF)["return_mean"]
+    card = team / "team.json"
+    card.write_bytes(b"\xef\xbb\xbf" + card.read_bytes().replace(b"\n", b"\r\n"))
+    assert result_of("evaluate", card, *BRIEF)["return_mean"] == clean
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 99, "novelty": 1}, "Upgrade turncoat"),
+        ({"env": "os:system"}, "runs its code"),
+        ({"env": "pettingzoo:this"}, "runs its code"),
+        ({"checksum": "0"}, "damaged"),
+        ({"layout": {"obs_order": [99] * 30}}, "damaged"),
+    ],
+)
+def test_an_altered_card_is_refused(team, change, message):
+    card = team / "team.json"
+    card.write_text(json.dumps(json.loads(card.read_text()) | change))
+    assert message in refusal("evaluate", team)
+
+
+@pytest.mark.parametrize("name", ["team.json", "team.safetensors"])
+def test_fuzzed_team_files_load_or_are_refused(team, name):
+    rng, original = np.random.default_rng(0), (team / name).read_bytes()
+    refused = 0
+    for trial in range(60):
+        content = bytearray(original[: rng.integers(len(original))] if trial % 4 == 0 else original)
+        for place in rng.integers(len(content), size=2) if content else ():
+            content[place] = rng.integers(32, 127)
+        (team / name).write_bytes(content)
+        status = run("evaluate", team, "--episodes", 1).exit_code
+        assert status in (0, 2)
+        refused += status == 2
+    assert refused > 40
+
+
+def test_other_files_are_never_overwritten(tmp_path):
+    (tmp_path / "team.json").write_text("mine")
+    assert "already holds other files" in refusal("train", "tree:1", "--out", tmp_path)
+    assert "Cannot use" in refusal("train", "tree:1", "--out", tmp_path / "team.json")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_folder_in_use_is_refused(tmp_path):
+    with FileLock(tmp_path / ".lock"):
+        assert "in use" in refusal("train", "tree:1", "--out", tmp_path)
+
+
+def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
+    words = "train", "tree:1", "--steps", 2000, "--out", tmp_path
+    writes = []
+
+    def fsync(_):
+        writes.append(1)
+        if len(writes) > 6:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        assert "No space left" in refusal(*words)
+    assert not list(tmp_path.glob("*.partial"))
+    assert "Resuming" in run(*words).stderr
+
+
+def test_every_command_is_a_function_of_the_same_name():
+    names = [command.name or command.callback.__name__ for command in app.registered_commands]
+    assert len(names) >= 8 and all(callable(getattr(turncoat, name)) for name in names)
