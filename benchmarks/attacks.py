@@ -11,7 +11,7 @@ SEED = ("--seed", 11)
 OUTCOME = "episodes", "win_rate", "hits_mean", "timeout_rate"
 # The victims of the sparse paper's best rows, and how OPT is asked for about their hits.
 PAPER_ROWS = {
-    "3m": ("0", "--penalty 3.5"),
+    "3m": ("0", "--penalty 3"),
     "8m": ("4", "--budget 7"),
     "2s3z": ("1", "--budget 10"),
     "1c3s5z": ("0", "--budget 4"),
@@ -21,9 +21,9 @@ PAPER_ROWS = {
 ANY_VICTIM_BUDGETS = {"3m": 2, "8m": 2, "2s3z": 4}
 
 
-def fit(team, attack, victims, limit, out):
+def fit(team, attack, victims, limit, out, seed=SEED):
     threat = "--victims", victims, *limit.split()
-    result, _ = turncoat("fit-attack", *team, "--attack", attack, *threat, *SEED, "--out", out)
+    result, _ = turncoat("fit-attack", *team, "--attack", attack, *threat, *seed, "--out", out)
     return figures(result, *OUTCOME, "fit_seconds") | {"asked": limit}
 
 
@@ -32,6 +32,11 @@ def paper(name, team, scratch):
     victims, limit = PAPER_ROWS[name]
     opt = fit(team, "opt", victims, limit, scratch / "opt")
     yield "opt", opt
+    for seed in arguments.more_seeds:
+        yield (
+            f"opt seed {seed}",
+            fit(team, "opt", victims, limit, scratch / str(seed), ("--seed", seed)),
+        )
     rules = ["gap", "entropy", "random-worst", "random"] if name == "3m" else ["gap"]
     for rule in rules:
         yield rule, fit(team, rule, victims, f"--hits {opt['hits_mean']}", scratch / rule)
@@ -80,6 +85,7 @@ parser.add_argument("--no-planning", action="store_true", help="leave lookahead 
 parser.add_argument(
     "--learned-baselines", nargs="*", default=["learned-timing"], help="for `paper`"
 )
+parser.add_argument("--more-seeds", nargs="*", default=[], help="to fit OPT with, for `paper`")
 arguments = parser.parse_args()
 
 for name in arguments.maps:

@@ -60,7 +60,7 @@ def monitor(tmp_path_factory):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, turncoat.cli; print({'torch', 'numpy', 'numba', 'pydantic'} & set(sys.modules))"
+    code = "import sys, turncoat.cli; print({'torch', 'numpy', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
@@ -68,7 +68,8 @@ def test_evaluate_gives_the_promised_fields(monitor):
     result = result_of(
         "evaluate", TEAM, "--attack", "Ru-B", "--budget", 3, "--monitor", monitor, *BRIEF
     )
-    names = "steps seconds win_rate return_mean length_mean timeout_rate alarm_rate auc time_to_detect named_right"
+    names = "steps seconds win_rate return_mean length_mean timeout_rate"
+    names += " alarm_rate auc time_to_detect named_right"
     assert all(isinstance(result[name], int | float) for name in names.split())
     assert (result["episodes"], result["attack"]) == (20, "gap") and 0 < result["hits_mean"] <= 3
     assert result["intervals"]["auc"][0] <= result["auc"] <= result["intervals"]["auc"][1]

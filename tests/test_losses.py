@@ -33,7 +33,7 @@ class Readout(nn.Module):
 
 
 def episode(truncated, actions=((0, 1), (0, 0)), legal=None):
-    """Two agents and two steps, with rewards 1 and 2. Each row: online values, then the target's."""
+    """Two agents and two steps, with rewards 1 and 2. A row is online Q, then target Q."""
     values = np.array(
         [
             [[1, 2, 0, 0], [3, 4, 9, 1], [0, 1, 7, 2]],  # agent 0's three moments
