@@ -111,6 +111,8 @@ def tune_rule(rule: Rule, target: Target) -> RuleAttack:
     if target.threat.budget is None:
         return RuleAttack(rule, _threshold_for_share(signals, DEFAULT_SHARE))
     share = target.threat.budget * target.env.affordable(TUNING_EPISODES) / max(len(signals), 1)
+    if not target.env.is_fast:
+        return RuleAttack(rule, _threshold_for_share(signals, share * BUDGET_MULTIPLES[1]))
     thresholds = {_threshold_for_share(signals, share * times) for times in BUDGET_MULTIPLES}
     candidates = [RuleAttack(rule, threshold) for threshold in sorted(thresholds, reverse=True)]
     return min(candidates, key=lambda attack: target.standing(attack, TUNING_EPISODES))

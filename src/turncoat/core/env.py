@@ -59,7 +59,7 @@ class Scene:
 FRAME_FIELDS = ("x", "y", "radius", "health", "side", "kind")
 
 
-SLOW_STEPS_PER_EPISODE = 12  # what a slow environment gets for each episode of a fast one
+SLOW_STEPS_PER_EPISODE = 6  # what a slow environment gets for each episode of a fast one
 
 
 class Env(ABC):

@@ -24,7 +24,7 @@ class Algorithm(NamedTuple):
             changes = SCORE_GAME | {"exploration_steps": min(200_000, max(1, steps // 5))}
         if not env.is_fast:
             # Where playing is the slow part, small rounds give more updates for it.
-            changes["round_episodes"] = env.affordable(SLOW_ENV_ROUND, at_least=4)
+            changes["round_episodes"] = max(4, min(SLOW_ENV_ROUND, 200 // env.spec.max_steps))
             changes["batch_episodes"] = min(SLOW_ENV_ROUND, self.settings.batch_episodes)
         return self.settings if self.is_recipe else self.settings.model_copy(update=changes)
 

@@ -98,7 +98,7 @@ def fit_monitor_into(
     predictors = settings.given_predictors(design, device)
     pilot = _play(subject, "monitor pilot", PILOT_EPISODES, seed)
     length = sum(int(batch.lengths.sum()) for batch in pilot) / PILOT_EPISODES
-    is_fast = subject.env.can_fork
+    is_fast = subject.env.is_fast
     trained_on, fits = 0, list[Fit]()
     if predictors is None:
         trained_on = settings.training_episodes_for(design, length, is_fast)
