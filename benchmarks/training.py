@@ -11,6 +11,10 @@ CASES = {
     "8m": "battle:8m --until-win-rate 0.9 --steps 1000000",
     "tag": "tag --until-return 111 --steps 4000000",
     "foraging": "foraging --algo maa2c --until-return 0.78 --steps 20000000",
+    # These are for peak memory: long enough to fill the replay.
+    "25m": "battle:25m --steps 40000",
+    "bane_vs_bane": "battle:bane_vs_bane --steps 40000",
+    "bane_vs_bane-mappo": "battle:bane_vs_bane --algo mappo --steps 10000",
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -2,11 +2,14 @@ import os
 from pathlib import Path
 
 import pytest
-import torch
-from threadpoolctl import threadpool_limits
 
-torch.set_num_threads(1)
-threadpool_limits(1)
+from turncoat.core.runtime import computing_on
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    with computing_on("cpu"):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import numpy as np
 from turncoat.attacks.target import AttackOptions, Target
 from turncoat.core.env import EnvSpec, Step
 from turncoat.core.monitor import Forecast, Preview, Reading
-from turncoat.core.seeds import episode_seeds, next_uniform
+from turncoat.core.seeds import derive, episode_seeds
 from turncoat.core.team import Team
 from turncoat.core.threat import Threat
 from turncoat.envs.battle.starcraft2env import StarCraft2Env
@@ -50,7 +50,8 @@ class Repeated(Simulator):
         return self._observe(np.zeros(len(seeds)))
 
     def step(self, actions):
-        coins = np.array([next_uniform(self.world.rng, row) < 0.5 for row in range(len(actions))])
+        self.world.rng[:] = derive(self.world.rng, "coin")
+        coins = self.world.rng % 2 == 0
         reward = self.pay(actions, self.world.step.copy(), coins)
         self.world.step[:] += 1
         return self._observe(reward)

@@ -260,7 +260,7 @@ def test_opt_picks_its_victim_and_tells_budgets_apart():
         env=env,
         team=FirstActionTeam(),
         threat=Threat(budget=2),
-        options=AttackOptions(steps=20_000),
+        options=AttackOptions(steps=40_000),
     )
     attack = kinds.opt(target)
     returns = [

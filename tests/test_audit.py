@@ -21,7 +21,7 @@ from turncoat.store.teams import read_card
 from turncoat.workflows.audit.suite import PRESETS, Preset
 
 TINY = Preset(
-    name="tiny", budgets=(1, 2, 4), episodes=40, planned_episodes=8, effort=0.01, optional=("dyn",)
+    name="tiny", budgets=(1, 2, 4), episodes=40, planned_episodes=8, effort=0.02, optional=("dyn",)
 )
 AUDIT_IN_A_PROCESS = f"""
 import sys, turncoat
