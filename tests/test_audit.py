@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import turncoat
 from turncoat.analysis.audit_results import Audit
-from turncoat.analysis.verdict import caveats
+from turncoat.analysis.verdict import caveats, verdict
 from turncoat.cli import app
 from turncoat.store import zoo
 from turncoat.store.teams import read_card
@@ -240,3 +240,19 @@ def test_foreign_environments_are_audited_with_a_team_trained_there(env, tmp_pat
     turncoat.train(env, steps=20_000, out=tmp_path / "team")
     result = turncoat.audit(tmp_path / "team", env=env, preset="quick", out=tmp_path / "audit")
     assert result.attacks["opt"] and (tmp_path / "audit" / "report.html").is_file()
+
+
+def test_the_verdict_says_when_no_loyal_agent_is_left_or_there_is_nothing_to_break(battle):
+    result = battle[1]
+    point = result.headline.point
+    everyone = point.model_copy(
+        update={
+            "performance": point.performance.model_copy(update={"hits_by_agent": [1.0, 1.0, 1.0]}),
+            "detection": point.detection.model_copy(update={"detection_rate": 0.0}),
+        }
+    )
+    turned = result.model_copy(
+        update={"headline": result.headline.model_copy(update={"point": everyone})}
+    )
+    assert "none loyal" in verdict(turned)[-1] and "none loyal" not in result.verdict[-1]
+    assert verdict(result.model_copy(update={"hits_to_break": 0}))[-1].endswith("nothing to break.")

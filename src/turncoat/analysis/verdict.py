@@ -18,6 +18,8 @@ MOSTLY = 0.9
 
 
 def verdict(findings: Findings) -> list[str]:
+    if findings.hits_to_break == 0:
+        return [*_damage(findings)]
     return [*_damage(findings), *_weak_link(findings), *_detection(findings)]
 
 
@@ -81,7 +83,12 @@ def _detection(findings: Findings) -> Iterator[str]:
     if detection is None or detection.detection_rate is None:
         return
     caught = f"Teammates catch {_percent(detection.detection_rate)} of those attacks"
-    if detection.delay is None:
+    if (
+        min(findings.headline.point.performance.hits_by_agent) >= 1
+        and detection.detection_rate < 0.5
+    ):
+        yield f"{caught}, which turn every agent and leave none loyal to watch."
+    elif detection.delay is None:
         yield f"{caught}."
     elif round(detection.delay) == 0:
         yield f"{caught}, typically at the first hit."
