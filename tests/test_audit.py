@@ -8,17 +8,23 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from games import FirstActionTeam, Repeated
 from typer.testing import CliRunner
 
 import turncoat
 from turncoat.analysis.audit_results import Audit
+from turncoat.analysis.outcomes import Outcomes
 from turncoat.analysis.verdict import caveats, verdict
 from turncoat.cli import app
+from turncoat.core.threat import Threat
 from turncoat.store import zoo
 from turncoat.store.teams import read_card
+from turncoat.workflows.audit.bench import Yardstick
+from turncoat.workflows.audit.campaign import first_break, strongest
 from turncoat.workflows.audit.suite import PRESETS, Preset
+from turncoat.workflows.audit.trials import Trial, TrialCard
 
 TINY = Preset(
     name="tiny", budgets=(1, 2, 4), episodes=40, planned_episodes=8, effort=0.02, optional=("dyn",)
@@ -256,3 +262,21 @@ def test_the_verdict_says_when_no_loyal_agent_is_left_or_there_is_nothing_to_bre
     )
     assert "none loyal" in verdict(turned)[-1] and "none loyal" not in result.verdict[-1]
     assert verdict(result.model_copy(update={"hits_to_break": 0}))[-1].endswith("nothing to break.")
+
+
+def test_the_selection_seeds_choose_and_luck_at_one_budget_hides_no_break_at_the_next():
+    def outcomes(wins):
+        won, blank = np.arange(100) < wins, np.zeros(100)
+        return Outcomes(blank, won, blank > 0, blank, won * 1.0, blank[:, None])
+
+    def trial(budget, selection_wins, reported_wins):
+        card = TrialCard(attack="any", threat=Threat(budget=budget), sees=(), settings={})
+        return Trial(card, outcomes(selection_wins), outcomes(reported_wins), None, None)
+
+    lucky, unchosen, breaking = trial(1, 30, 55), trial(1, 60, 40), trial(2, 35, 35)
+    trials, yardstick = (
+        [lucky, unchosen, breaking, trial(3, 70, 70)],
+        Yardstick(True, "win_rate", 1, 0),
+    )
+    assert first_break(trials, yardstick) is breaking
+    assert [point.budget for point in strongest(trials, yardstick)] == [1, 2]

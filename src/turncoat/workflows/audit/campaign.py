@@ -1,6 +1,6 @@
 """The order of the audit's jobs, and the choices between them, which use selection seeds alone."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
@@ -38,24 +38,27 @@ def skipped_attacks(subject: Subject) -> dict[str, str]:
     return skipped
 
 
-def strongest(trials: Iterable[Trial], yardstick: Yardstick) -> list[Trial]:
-    """By budget, each trial that does better on the selection seeds than all with no more hits."""
-    chosen: list[Trial] = []
-    for trial in sorted(
-        trials, key=lambda trial: (trial.budget, yardstick.standing(trial.selection))
-    ):
-        if not chosen or yardstick.standing(trial.selection) < yardstick.standing(
-            chosen[-1].selection
-        ):
-            chosen.append(trial)
-    return chosen
+def best_by_budget(trials: Iterable[Trial], yardstick: Yardstick) -> list[Trial]:
+    """For each budget, its own best on the selection seeds: luck at one budget hides no other."""
+    best: dict[int, Trial] = {}
+    for trial in sorted(trials, key=lambda trial: yardstick.standing(trial.selection)):
+        best.setdefault(trial.budget, trial)
+    return [best[budget] for budget in sorted(best)]
 
 
 def first_break(trials: Iterable[Trial], yardstick: Yardstick) -> Trial | None:
-    breaks = (
-        trial for trial in strongest(trials, yardstick) if yardstick.is_broken(trial.outcomes)
-    )
-    return next(breaks, None)
+    chosen = best_by_budget(trials, yardstick)
+    return next((trial for trial in chosen if yardstick.is_broken(trial.outcomes)), None)
+
+
+def strongest(trials: Sequence[Trial], yardstick: Yardstick) -> list[Trial]:
+    """The curve to show. It leaves out budgets at which only weaker attacks were tried."""
+    breaking, curve = first_break(trials, yardstick), list[Trial]()
+    for trial in best_by_budget(trials, yardstick):
+        standing = yardstick.standing(trial.selection)
+        if not curve or trial is breaking or standing < yardstick.standing(curve[-1].selection):
+            curve.append(trial)
+    return curve
 
 
 @dataclass(kw_only=True)
