@@ -17,15 +17,15 @@ from detection_common import fit, measure, paper_source, parse_arguments, report
 from scipy.stats import betabinom
 
 from turncoat.analysis.detection import Alarms, summarise_alarms, summarise_detection
+from turncoat.attacks.context import AttackContext, AttackOptions
 from turncoat.attacks.imported import load_imported_attacker
 from turncoat.attacks.registry import attack_kind
-from turncoat.attacks.target import AttackOptions, Target
 from turncoat.core.attack import Attack
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.threat import Threat
-from turncoat.monitor import Observer, Watch
+from turncoat.monitor import Detector, Observer
 from turncoat.rollout import play
-from turncoat.workflows.subject import Subject, open_subject
+from turncoat.store.subject import Subject, open_subject
 
 TEAMS = ["foraging", "tag", "2s3z/kazari-qmix", "MMM/kazari-qmix"]
 RATES = (0.01, 0.05)
@@ -37,7 +37,7 @@ ATTACKS = {
 }
 
 
-def false_alarms(monitor: Watch, clean: Alarms) -> dict:
+def false_alarms(monitor: Detector, clean: Alarms) -> dict:
     """A conformal threshold's count of false alarms is beta-binomial, if peaks do not tie."""
     calibrated_on, played = len(monitor.clean_peaks), len(clean.peaks)
     rank = int((calibrated_on + 1) * monitor.false_alarm_rate)
@@ -46,7 +46,7 @@ def false_alarms(monitor: Watch, clean: Alarms) -> dict:
     return found.model_dump() | {"holds": bool(low <= round(found.alarm_rate * played) <= high)}
 
 
-def streaming_milliseconds(subject: Subject, monitor: Watch) -> float:
+def streaming_milliseconds(subject: Subject, monitor: Detector) -> float:
     seeds = episode_seeds(0, "streaming", 50)
     episodes = play(subject.env, subject.team, seeds, record=["observations"])
     observer = Observer(monitor, 1)
@@ -61,7 +61,7 @@ def streaming_milliseconds(subject: Subject, monitor: Watch) -> float:
 
 def attackers(subject: Subject) -> Iterator[tuple[str, Attack, Threat]]:
     for label, (name, options, threat) in ATTACKS.items():
-        target = Target(
+        target = AttackContext(
             env=subject.env, team=subject.team, threat=threat, options=AttackOptions(**options)
         )
         yield label, attack_kind(name).prepare(target), threat

@@ -11,11 +11,11 @@ from turncoat.analysis.outcomes import Outcomes, Performance, join, summarise
 from turncoat.core.attack import Attack
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.threat import Threat
-from turncoat.monitor import Watch, load_monitor, rescore
+from turncoat.monitor import Detector, load_monitor, rescore
+from turncoat.monitor.fitting import fit_monitor_into
 from turncoat.monitor.settings import MonitorSettings
 from turncoat.rollout import play_batches
-from turncoat.workflows.fit_monitor import fit_monitor_into
-from turncoat.workflows.subject import Source, Subject
+from turncoat.store.subject import Source, Subject
 
 
 def parse_arguments(description: str, teams: list[str]) -> argparse.Namespace:
@@ -37,7 +37,9 @@ def paper_source(checkpoints: Path, name: str) -> Source:
     return Source(checkpoints / name / "team", name, prey)
 
 
-def fit(subject: Subject, seed: int, folder: Path | None = None, **settings) -> tuple[Watch, float]:
+def fit(
+    subject: Subject, seed: int, folder: Path | None = None, **settings
+) -> tuple[Detector, float]:
     """A monitor, and the CPU seconds that fitting it took."""
     with tempfile.TemporaryDirectory() as scratch:
         folder, started = folder or Path(scratch), time.process_time()
@@ -47,7 +49,7 @@ def fit(subject: Subject, seed: int, folder: Path | None = None, **settings) -> 
 
 def measure(
     subject: Subject,
-    monitors: dict[str, Watch],
+    monitors: dict[str, Detector],
     episodes: int,
     seed: int,
     attack: Attack | None = None,

@@ -23,7 +23,7 @@ from detection_original import (
 from turncoat.analysis.detection import summarise_detection
 from turncoat.attacks.imported import load_imported_attacker
 from turncoat.core.threat import Threat
-from turncoat.workflows.subject import open_subject
+from turncoat.store.subject import open_subject
 
 CLEAN_EPISODES, ATTACKED_EPISODES = 2000, 1000
 STARTS = {"fixed": (0, 0), "random": (0, 9)}

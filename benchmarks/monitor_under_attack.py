@@ -9,11 +9,11 @@ from pathlib import Path
 from recording import figures, record
 
 import turncoat
+from turncoat.attacks.context import AttackContext
 from turncoat.attacks.observation import METHODS, ObservationAttack
 from turncoat.attacks.stored import read_attack
-from turncoat.attacks.target import Target
 from turncoat.core.threat import Threat
-from turncoat.workflows.subject import Source, open_subject
+from turncoat.store.subject import Source, open_subject
 
 SEED = 11
 DAMAGE = "episodes", "win_rate", "return_mean", "hits_mean"
@@ -40,7 +40,9 @@ def dense(team, work):
     turncoat.fit_attack(team, attack="act", steps=150_000, seed=SEED, out=work / "act")
     yield "act", turncoat.evaluate(team, attack=work / "act", **options)
     with open_subject(Source(team)) as subject:
-        act = read_attack(work / "act", Target(env=subject.env, team=subject.team, threat=Threat()))
+        act = read_attack(
+            work / "act", AttackContext(env=subject.env, team=subject.team, threat=Threat())
+        )
     induced = ObservationAttack(act, METHODS["obs-jsma"])
     yield "obs-jsma", turncoat.evaluate(team, attack=induced, norm="l1", epsilon=10, **options)
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from turncoat.core.runtime import computing_on
+from turncoat.util.runtime import computing_on
 
-pytest_plugins = ["commands"]
+pytest_plugins = ["support.commands"]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -12,15 +12,15 @@ from cases import CASES
 from probe import cpu_seconds
 
 import turncoat
-from turncoat.core.runtime import computing_on
 from turncoat.core.seeds import episode_seeds
 from turncoat.envs import make_env
 from turncoat.learn.algorithms import ALGORITHMS
-from turncoat.learn.coach import Coach, new_model
+from turncoat.learn.trainer import Trainer, new_model
 from turncoat.monitor import load_monitor
 from turncoat.nets import agent, gru
 from turncoat.rollout import play_batches
-from turncoat.workflows.subject import Source, open_subject
+from turncoat.store.subject import Source, open_subject
+from turncoat.util.runtime import computing_on
 
 MATRIX_SIZE = 1024
 SECONDS = 1.0
@@ -74,7 +74,7 @@ def new_coach(env_name, algo, **changes):
     env, algorithm = make_env(env_name), ALGORITHMS[algo]
     settings = algorithm.settings_for(env, algorithm.steps).model_copy(update=changes)
     layout = agent.InputLayout(last_action=settings.last_action)
-    return Coach(env, new_model(env.spec, settings, 0), layout, settings, 0)
+    return Trainer(env, new_model(env.spec, settings, 0), layout, settings, 0)
 
 
 def learning_flops(model, trajectory, plain_passes, gradient_passes):
@@ -95,8 +95,8 @@ def learning_flops(model, trajectory, plain_passes, gradient_passes):
 def learning(env_name, algo):
     """The updates and GFLOP a second of a learner, sampling and the optimiser included."""
     with computing_on("cpu"):
-        coach = new_coach(env_name, algo)
-        learner, settings, learn = coach.learner, coach.settings, coach.learner.learn
+        trainer = new_coach(env_name, algo)
+        learner, settings, learn = trainer.learner, trainer.settings, trainer.learner.learn
         replay, rounds = [], []
 
         def timed_learn(fresh):
@@ -112,10 +112,10 @@ def learning(env_name, algo):
             return loss
 
         learner.learn = timed_learn
-        coach.play_round()
+        trainer.play_round()
         updates, started = learner.updates, time.process_time()
         while time.process_time() - started < SECONDS:
-            coach.play_round()
+            trainer.play_round()
     seconds, flops = np.sum(rounds[1:], axis=0)
     return (learner.updates - updates) / seconds, flops / seconds / 1e9
 

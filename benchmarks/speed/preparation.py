@@ -6,7 +6,7 @@ import turncoat
 from turncoat.core.seeds import episode_seeds
 from turncoat.monitor import write_log
 from turncoat.rollout import play
-from turncoat.workflows.subject import Source, open_subject
+from turncoat.store.subject import Source, open_subject
 
 
 def log_episodes(name):

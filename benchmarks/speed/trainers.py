@@ -45,11 +45,11 @@ def measure(side, env):
 def train_ours(env, round_episodes):
     from arithmetic import new_coach
 
-    from turncoat.core.runtime import computing_on
+    from turncoat.util.runtime import computing_on
 
     watch = Stopwatch(time.process_time)
     with computing_on("cpu"), contextlib.suppress(FinishedError):
-        coach = new_coach(
+        trainer = new_coach(
             env,
             "qmix-pymarl",
             optimiser="adam",
@@ -58,9 +58,9 @@ def train_ours(env, round_episodes):
             replay_episodes=REPLAY_EPISODES,
         )
         while True:
-            coach.play_round()
-            if coach.learner.updates:
-                watch.mark_update(coach.steps)
+            trainer.play_round()
+            if trainer.learner.updates:
+                watch.mark_update(trainer.steps)
     return watch.rates
 
 

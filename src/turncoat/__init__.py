@@ -7,37 +7,37 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from turncoat.core.errors import InputError as InputError
+    from turncoat.api.audit import audit as audit
+    from turncoat.api.compare import compare as compare
+    from turncoat.api.evaluate import evaluate as evaluate
+    from turncoat.api.export import export as export
+    from turncoat.api.fit_attack import fit_attack as fit_attack
+    from turncoat.api.fit_monitor import fit_monitor as fit_monitor
+    from turncoat.api.harden import harden as harden
+    from turncoat.api.listing import list as list
+    from turncoat.api.scan import scan as scan
+    from turncoat.api.study import study as study
     from turncoat.nets.user import function_team as function_team
     from turncoat.nets.user import module_team as module_team
-    from turncoat.workflows.audit import audit as audit
-    from turncoat.workflows.compare import compare as compare
-    from turncoat.workflows.evaluate import evaluate as evaluate
-    from turncoat.workflows.export import export as export
-    from turncoat.workflows.fit_attack import fit_attack as fit_attack
-    from turncoat.workflows.fit_monitor import fit_monitor as fit_monitor
-    from turncoat.workflows.harden import harden as harden
-    from turncoat.workflows.listing import list as list
-    from turncoat.workflows.scan import scan as scan
-    from turncoat.workflows.study import study as study
-    from turncoat.workflows.train import train as train
+    from turncoat.training.from_scratch import train as train
+    from turncoat.util.errors import InputError as InputError
 
 # Loaded on first use, so that `turncoat --help` does not wait for PyTorch.
 _HOMES = {
-    "InputError": "core.errors",
+    "InputError": "util.errors",
     "function_team": "nets.user",
     "module_team": "nets.user",
-    "audit": "workflows.audit",
-    "compare": "workflows.compare",
-    "evaluate": "workflows.evaluate",
-    "export": "workflows.export",
-    "fit_attack": "workflows.fit_attack",
-    "fit_monitor": "workflows.fit_monitor",
-    "harden": "workflows.harden",
-    "list": "workflows.listing",
-    "scan": "workflows.scan",
-    "study": "workflows.study",
-    "train": "workflows.train",
+    "audit": "api.audit",
+    "compare": "api.compare",
+    "evaluate": "api.evaluate",
+    "export": "api.export",
+    "fit_attack": "api.fit_attack",
+    "fit_monitor": "api.fit_monitor",
+    "harden": "api.harden",
+    "list": "api.listing",
+    "scan": "api.scan",
+    "study": "api.study",
+    "train": "training.from_scratch",
 }
 __all__ = [name for name in _HOMES if name != "list"]  # a star import must not hide the builtin
 

@@ -5,9 +5,9 @@ from typing import Any, Literal
 from turncoat.analysis.detection import AlarmRate, Detection
 from turncoat.analysis.detection_curves import Curves
 from turncoat.analysis.outcomes import Performance
-from turncoat.core.records import Record
 from turncoat.core.threat import Access, Threat
-from turncoat.store.files import Document
+from turncoat.util.files import Document
+from turncoat.util.records import Record
 
 RESULTS_FILE = "results.json"
 REPLAYS_FILE = "replays.json"

@@ -9,10 +9,10 @@ from turncoat.analysis.intervals import Interval, mean_interval, rate_interval
 from turncoat.analysis.roc import area_under_roc
 from turncoat.core.arrays import Bools, Floats, Ints
 from turncoat.core.episodes import Episodes
-from turncoat.core.errors import InputError
 from turncoat.core.monitor import Reading
 from turncoat.monitor.verdicts import NEVER, first_step, name_culprits
-from turncoat.store.files import Record
+from turncoat.util.errors import InputError
+from turncoat.util.records import Record
 
 
 class Alarms(NamedTuple):

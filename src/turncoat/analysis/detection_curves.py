@@ -10,7 +10,7 @@ from turncoat.analysis.roc import area_under_roc, roc_points
 from turncoat.core.episodes import Episodes
 from turncoat.monitor.calibration import conformal_threshold, fewest_episodes
 from turncoat.monitor.replay import with_window
-from turncoat.store.files import Record
+from turncoat.util.records import Record
 
 RATES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 WINDOWS = (1, 2, 3, 5, 10, 20, None)

@@ -9,7 +9,7 @@ from turncoat.analysis.intervals import Interval, mean_interval, rate_interval
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.env import EnvSpec
 from turncoat.core.episodes import Episodes
-from turncoat.core.records import Record
+from turncoat.util.records import Record
 
 Table = TypeVar("Table", bound=tuple)
 

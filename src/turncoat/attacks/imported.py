@@ -7,15 +7,15 @@ from typing import Annotated
 import numpy as np
 import torch
 
-from turncoat.core.arguments import user_path
 from turncoat.core.arrays import Floats, Memory
 from turncoat.core.attack import Attack, Proposal, View
 from turncoat.core.choices import best_legal
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError
 from turncoat.core.threat import Access
-from turncoat.core.torch_files import read_state_dict
 from turncoat.nets.agent import AgentNet
+from turncoat.util.arguments import user_path
+from turncoat.util.errors import InputError
+from turncoat.util.torch_files import read_state_dict
 
 ATTACKER_FILE = "adv_model.pth"
 
@@ -64,6 +64,6 @@ def load_imported_attacker(path: str | Path, spec: EnvSpec, device: str = "cpu")
     if (inputs, outputs) != (spec.obs_size, spec.n_actions):
         raise InputError(
             f"The attacker in {path} takes {inputs} features and has {outputs} actions, but "
-            f"{spec.name} has {spec.obs_size} and {spec.n_actions}. Check --env and --attack."
+            f"{spec.name} has {spec.obs_size} and {spec.n_actions}. Check `env` and `attack`."
         )
     return ImportedAttacker(net.to(device), device)

@@ -9,8 +9,8 @@ import numba
 import numpy as np
 import torch
 
+from turncoat.attacks.context import AttackContext
 from turncoat.attacks.learned import kinds
-from turncoat.attacks.target import Target
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, one_hot
 from turncoat.core.attack import LEAVE, Attack, Proposal, View
 from turncoat.core.choices import best_legal
@@ -177,7 +177,7 @@ class ObservationAttack(Attack):
             )
 
 
-def observation_attack(method: str, target: Target) -> ObservationAttack:
+def observation_attack(method: str, target: AttackContext) -> ObservationAttack:
     """ACT names the actions, as in the detection paper. Under a budget OPT does, to time them."""
     target.require("gradients")
     namer = kinds.act(target) if target.threat.budget is None else kinds.opt(target)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import numpy as np
 
-from turncoat.attacks.target import Target
+from turncoat.attacks.context import AttackContext
 from turncoat.core.arrays import Ints, Memory
 from turncoat.core.attack import LEAVE, Attack, Proposal, View
 from turncoat.core.seeds import episode_seeds
@@ -18,7 +18,7 @@ from turncoat.rollout.loop import batch_size, play
 BURST_STEPS = 4
 KEPT = 4
 # Each round of the race: the share of the episodes that it spends, and the episodes per burst.
-RACE = ((0.5, 1), (0.3, 3), (0.2, 12))
+HALVING = ((0.5, 1), (0.3, 3), (0.2, 12))
 CLEAN_EPISODES = 8
 
 
@@ -48,11 +48,11 @@ class Bursts(Attack):
 
 
 def find_openings(
-    target: Target, win_cost: float, episodes: int
+    target: AttackContext, win_cost: float, episodes: int
 ) -> Annotated[Ints, "opening start_victim_action"]:
     """The best bursts, by successive halving over about this many episodes."""
     threat = replace(target.threat, draws_budget=False, draws_victims=None)
-    clean = next(target.rehearse(None, CLEAN_EPISODES, record=["observations"]))
+    clean = next(target.validation_rollouts(None, CLEAN_EPISODES, record=["observations"]))
     assert clean.legal is not None
     changes = clean.legal & (clean.intended[..., None] != np.arange(target.spec.n_actions))
     usual = (changes & clean.alive[..., None])[:, :, threat.victims_in(target.spec)].mean(axis=0)
@@ -61,7 +61,7 @@ def find_openings(
     bursts = rng.permutation(bursts[bursts[:, 0] >= threat.start[0]])
     kept = np.zeros(len(bursts))
     size = batch_size(target.env)
-    for stage, (share, repeats) in enumerate(RACE if len(bursts) else ()):
+    for stage, (share, repeats) in enumerate(HALVING if len(bursts) else ()):
         best = kept.argsort(kind="stable")[: max(1, int(episodes * share / repeats))]
         bursts, kept = bursts[best], kept[best]
         rows = np.repeat(np.arange(len(bursts)), repeats)

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from turncoat.attacks import rules
+from turncoat.attacks.context import AttackContext, AttackOptions
 from turncoat.attacks.learned import kinds
 from turncoat.attacks.lookahead import lookahead
 from turncoat.attacks.observation import observation_attack
 from turncoat.attacks.rules import Rule, RuleAttack, tune_rule
-from turncoat.attacks.target import AttackOptions, Target
-from turncoat.core.arguments import flag
 from turncoat.core.attack import Attack
-from turncoat.core.errors import InputError, look_up
 from turncoat.core.threat import Norm
+from turncoat.util.arguments import flag
+from turncoat.util.errors import InputError, look_up
 
 DEFAULT_BUDGET = 8
 
@@ -23,7 +23,7 @@ class AttackKind:
     name: str
     alias: str | None  # the papers' abbreviation
     summary: str
-    build: Callable[[Target], Attack]
+    build: Callable[[AttackContext], Attack]
     options: tuple[str, ...] = ()  # the fields of AttackOptions that it takes
     bound: tuple[Norm, float] | None = None  # its default, if it perturbs observations
     default_budget: int | None = None  # where neither a budget nor a penalty is given
@@ -32,7 +32,7 @@ class AttackKind:
     def learns(self) -> bool:
         return "steps" in self.options
 
-    def prepare(self, target: Target) -> Attack:
+    def prepare(self, target: AttackContext) -> Attack:
         """Tune or fit the attack against the target."""
         require_options(self.name, self.options, target.options)
         return self.build(target)

@@ -7,13 +7,13 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from turncoat.attacks.target import Target
+from turncoat.attacks.context import AttackContext
 from turncoat.core.arrays import Floats, Ints, Memory
 from turncoat.core.attack import LEAVE, Attack, Proposal, View
 from turncoat.core.choices import best_legal, legal_softmax, sample
-from turncoat.core.errors import InputError
 from turncoat.core.seeds import uniform
 from turncoat.core.threat import Access, within_budget
+from turncoat.util.errors import InputError
 
 TUNING_EPISODES = 128
 BISECTIONS = 12
@@ -94,11 +94,11 @@ class RuleAttack(Attack):
         return Proposal(actions, notes={"signal": signal, "can_change": can_change}), None
 
 
-def tune_rule(rule: Rule, target: Target) -> RuleAttack:
+def tune_rule(rule: Rule, target: AttackContext) -> RuleAttack:
     """Set the threshold as given, to a wanted number of hits, or to do most within the budget."""
     options = target.options
     if len(options.given) > 1:
-        raise InputError(f"Give only one of --{' and --'.join(options.given)}.")
+        raise InputError(f"Give only one of `{'` and `'.join(options.given)}`.")
     if options.probability is not None:
         return RuleAttack(rule, 1 - options.probability)
     if options.threshold is not None:
@@ -118,10 +118,12 @@ def tune_rule(rule: Rule, target: Target) -> RuleAttack:
     return min(candidates, key=lambda attack: target.standing(attack, TUNING_EPISODES))
 
 
-def _clean_signals(rule: Rule, target: Target) -> Annotated[Floats, "chance"]:
+def _clean_signals(rule: Rule, target: AttackContext) -> Annotated[Floats, "chance"]:
     """The signal at every chance to strike in clean episodes."""
     unlimited = replace(target, threat=replace(target.threat, budget=None))
-    batches = unlimited.rehearse(RuleAttack(rule, np.inf), TUNING_EPISODES, record=["notes"])
+    batches = unlimited.validation_rollouts(
+        RuleAttack(rule, np.inf), TUNING_EPISODES, record=["notes"]
+    )
     return np.concatenate([batch.notes["signal"][batch.notes["can_change"]] for batch in batches])
 
 
@@ -134,7 +136,7 @@ def _threshold_for_share(signals: Annotated[Floats, "chance"], share: float) -> 
     return float(np.nextafter(np.quantile(signals, 1 - share, method="higher"), -np.inf))
 
 
-def _tune_to_hits(rule: Rule, target: Target, wanted: float) -> RuleAttack:
+def _tune_to_hits(rule: Rule, target: AttackContext, wanted: float) -> RuleAttack:
     """Bisect on attacked episodes, since hits change how long an episode lasts."""
     if wanted == 0:
         return RuleAttack(rule, 1.0)  # no signal is above 1
@@ -144,7 +146,7 @@ def _tune_to_hits(rule: Rule, target: Target, wanted: float) -> RuleAttack:
     for _ in range(BISECTIONS):
         share = (low + high) / 2
         attack = RuleAttack(rule, _threshold_for_share(signals, share))
-        batches = target.rehearse(attack, 4 * TUNING_EPISODES)
+        batches = target.validation_rollouts(attack, 4 * TUNING_EPISODES)
         hits = np.concatenate([batch.hits.sum(axis=(1, 2)) for batch in batches]).mean()
         errors[attack] = abs(hits - wanted)
         if errors[attack] < 0.01 * wanted:

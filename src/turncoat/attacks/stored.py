@@ -6,17 +6,17 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from turncoat.attacks.context import AttackContext, AttackOptions
 from turncoat.attacks.learned.attacker import LearnedAttack
-from turncoat.attacks.learned.design import Design
+from turncoat.attacks.learned.design import AttackerDesign
 from turncoat.attacks.observation import METHODS, ObservationAttack
 from turncoat.attacks.registry import attack_kind, require_options
-from turncoat.attacks.target import AttackOptions, Target
 from turncoat.core.attack import Attack
-from turncoat.core.errors import InputError
 from turncoat.core.threat import MAX_BUDGET, NO_BUDGET, Threat
 from turncoat.nets.agent import AgentNet
-from turncoat.store.files import Document, damaged
 from turncoat.store.weights import read_weights, write_weights
+from turncoat.util.errors import InputError
+from turncoat.util.files import Document, damaged
 
 ATTACK_FILE = "attack.json"
 WEIGHTS_FILE = "attack.safetensors"
@@ -30,7 +30,7 @@ class AttackCard(Document):
     threat: Threat
     seed: int
     settings: dict[str, Any]  # a rule's threshold, or what a fit arrived at
-    design: Design | None = None
+    design: AttackerDesign | None = None
     checksum: str | None = None
 
     @model_validator(mode="after")
@@ -60,7 +60,7 @@ def write_attack(
     AttackCard.model_validate(described | identity | network).write(folder / ATTACK_FILE)
 
 
-def read_attack(folder: Path, target: Target) -> Attack:
+def read_attack(folder: Path, target: AttackContext) -> Attack:
     card, spec = AttackCard.read(folder / ATTACK_FILE), target.spec
     if card.design is None:
         return _rebuild_rule(card, target, folder)
@@ -79,7 +79,7 @@ def read_attack(folder: Path, target: Target) -> Attack:
     return ObservationAttack(learned, METHODS[card.attack]) if card.attack in METHODS else learned
 
 
-def _rebuild_rule(card: AttackCard, target: Target, folder: Path) -> Attack:
+def _rebuild_rule(card: AttackCard, target: AttackContext, folder: Path) -> Attack:
     kind = attack_kind(card.attack)
     try:
         options = AttackOptions(**card.settings)

@@ -4,19 +4,19 @@ import itertools
 import math
 from dataclasses import replace
 
-from turncoat.attacks.target import Target
+from turncoat.attacks.context import AttackContext
 from turncoat.core.attack import Attack
 
 EPISODES = 200
 MAX_SETS = 70  # with more sets than this, they are built up one agent at a time
 
 
-def scouting(target: Target, size: int) -> Target:
+def scouting(target: AttackContext, size: int) -> AttackContext:
     """An attack prepared against this learns to do its worst with any `size` agents."""
     return replace(target, threat=replace(target.threat, victims=None, draws_victims=size))
 
 
-def best_victims(target: Target, scout: Attack, size: int) -> tuple[int, ...]:
+def best_victims(target: AttackContext, scout: Attack, size: int) -> tuple[int, ...]:
     """The set on which `scout` does the most damage in rehearsal."""
     agents = range(target.spec.n_agents)
     episodes = EPISODES // 8 if "simulator" in scout.sees else EPISODES

@@ -3,13 +3,16 @@
 import contextlib
 import sys
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import typer
 
 import turncoat
+from turncoat.cli.flags import as_flags
 from turncoat.cli.stopping import BAD_INPUT, complain, explain, stoppable
-from turncoat.core.importing import lasting_imports
+from turncoat.util.importing import lasting_imports
+from turncoat.util.progress import spelling
 
 MISSED = 1
 
@@ -18,14 +21,16 @@ def run(name: str, options: Mapping[str, Any]) -> Any:
     with lasting_imports():
         from rich.console import Console
 
-        from turncoat.core.errors import InputError
         from turncoat.report import terminal
+        from turncoat.util.errors import InputError
 
         function = getattr(turncoat, name)
 
     # An option that was not given is left to the function's own default.
     arguments = {option: value for option, value in options.items() if value is not None}
     as_json = arguments.pop("as_json")
+    spell = partial(as_flags, options=frozenset(options) | {"env", "attack", "monitor"})
+    spelling.set(spell)
     try:
         if "settings" in arguments:
             arguments["settings"] = _parse_settings(arguments["settings"])
@@ -33,7 +38,7 @@ def run(name: str, options: Mapping[str, Any]) -> Any:
         with stoppable(resumes="out" in arguments), contextlib.redirect_stdout(sys.stderr):
             result = function(**arguments)
     except InputError as error:
-        raise _refusal(str(error)) from None
+        raise _refusal(spell(str(error))) from None
     except OSError as error:
         raise _refusal(explain(error)) from None
     except (MemoryError, RuntimeError) as error:

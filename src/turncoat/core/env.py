@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple, Self
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
-from turncoat.core.errors import UnsupportedError
+from turncoat.core.spaces import ActionSpace, Discrete
+from turncoat.util.errors import UnsupportedError
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,6 +26,10 @@ class EnvSpec:
     obs_high: Annotated[Floats, "agent obs"]
     action_names: tuple[str, ...]
     agent_names: tuple[str, ...]  # short roles, such as "stalker"
+
+    @property
+    def action_space(self) -> ActionSpace:
+        return Discrete(self.n_actions)
 
     @property
     def family(self) -> str:

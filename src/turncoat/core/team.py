@@ -7,8 +7,8 @@ import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds
 from turncoat.core.choices import best_legal, legal_softmax, sample
-from turncoat.core.errors import UnsupportedError
 from turncoat.core.seeds import uniform
+from turncoat.util.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,7 +34,12 @@ class Team(ABC):
     exploration: float = 0.0  # the chance of a uniformly random legal action
     exploration_hold: int = 1  # the steps for which one draw of that lasts
     differentiable: bool = False
+    trainable: bool = False  # it has `nets` and a `layout` that our learners can copy and store
     thread_safe: bool = False  # whether batches may be played on several threads at once
+
+    @property
+    def gives_scores(self) -> bool:
+        return self.output != "choices"
 
     def start(self, rows: int) -> Memory:
         """The memory at the start of an episode."""

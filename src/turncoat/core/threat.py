@@ -7,8 +7,8 @@ import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError, require_range, unknown_name
 from turncoat.core.seeds import uniform
+from turncoat.util.errors import InputError, require_range, unknown_name
 
 # What an attacker can see: its victims' observations, their scores and intended actions, their
 # networks' gradients, the monitor's state, and a simulator to try things in.
@@ -37,10 +37,10 @@ class Threat:
 
     def __post_init__(self) -> None:
         if self.budget is not None:
-            require_range("--budget", self.budget, 0, MAX_BUDGET)
-        require_range("--epsilon", self.epsilon, 0, 10**6)
+            require_range("`budget`", self.budget, 0, MAX_BUDGET)
+        require_range("`epsilon`", self.epsilon, 0, 10**6)
         if not 0 <= self.start[0] <= self.start[1]:
-            raise InputError("--start takes a step from 0, or a range A-B with A at most B.")
+            raise InputError("`start` takes a step from 0, or a range A-B with A at most B.")
         if self.norm not in NORM_ORDERS:
             raise unknown_name("norm", self.norm, NORM_ORDERS)
         if self.last_action not in get_args(LastAction):

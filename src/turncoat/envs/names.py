@@ -5,8 +5,8 @@ import importlib
 from pathlib import Path
 
 from turncoat.core.env import Env
-from turncoat.core.errors import InputError, require_range
-from turncoat.core.factories import MissingModuleError
+from turncoat.util.errors import InputError, require_range
+from turncoat.util.factories import MissingModuleError
 
 MAX_WORKERS = 1024
 

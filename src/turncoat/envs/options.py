@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from turncoat.core.errors import InputError
+from turncoat.util.errors import InputError
 
 MAX_TIME_LIMIT = 100_000
 

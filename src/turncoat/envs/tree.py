@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from turncoat.core.arrays import Floats, Ints, Seeds, one_hot
 from turncoat.core.env import EnvSpec, Step
-from turncoat.core.errors import InputError, look_up, require_range
 from turncoat.core.seeds import episode_seeds, uniform
 from turncoat.envs.simulator import Simulator
+from turncoat.util.errors import InputError, look_up, require_range
 
 PAPER_DEPTH = 5
 QTRAN_PAYOFF = ((8, -12, -12), (-12, 0, 0), (-12, 0, 0))

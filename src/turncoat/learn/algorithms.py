@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from turncoat.core.env import Env
-from turncoat.core.errors import InputError, describe_invalid, look_up
 from turncoat.learn.settings import ActorCriticSettings, QSettings
+from turncoat.util.errors import InputError, describe_invalid, look_up
 
 TeamSettings = QSettings | ActorCriticSettings
 

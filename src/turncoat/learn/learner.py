@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from turncoat.core.seeds import episode_seeds
 from turncoat.learn.optimiser import Adam, RMSprop, flatten
-from turncoat.learn.settings import Settings
+from turncoat.learn.settings import LearnerSettings
 from turncoat.learn.soap import Soap
 from turncoat.learn.trajectory import Batch, Trajectory
 
@@ -49,7 +49,7 @@ class Model(nn.ModuleDict):
 
 
 class Learner(ABC):
-    def __init__(self, model: Model, settings: Settings, seed: int, device: str) -> None:
+    def __init__(self, model: Model, settings: LearnerSettings, seed: int, device: str) -> None:
         self.model = model.to(device)
         self.average = copy.deepcopy(self.model).requires_grad_(False)
         self.device = device

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from turncoat.core.errors import InputError
+from turncoat.util.errors import InputError
 
 TINY = 1e-30  # keeps idle moments out of the subnormal range, where arithmetic is slow
 

@@ -17,7 +17,7 @@ from turncoat.learn.replay import Replay
 from turncoat.learn.returns import lambda_returns
 from turncoat.learn.settings import QSettings
 from turncoat.learn.trajectory import Batch, Trajectory, collate
-from turncoat.nets.mixers import Additive, Independent, JointValue, Monotonic
+from turncoat.nets.mixers import Independent, JointQ, QMixer, VDNMixer
 
 
 def make_mixer(settings: QSettings, agents: int, state_size: int, actions: int) -> nn.Module:
@@ -25,11 +25,11 @@ def make_mixer(settings: QSettings, agents: int, state_size: int, actions: int) 
         case "iql":
             return Independent()
         case "vdn":
-            return Additive()
+            return VDNMixer()
         case "qmix":
-            return Monotonic(agents, state_size)
+            return QMixer(agents, state_size)
         case "qtran":
-            return JointValue(state_size, settings.hidden, actions)
+            return JointQ(state_size, settings.hidden, actions)
 
 
 class QLearner(Learner):
@@ -38,7 +38,7 @@ class QLearner(Learner):
     def __init__(self, model: Model, settings: QSettings, seed: int, device: str = "cpu") -> None:
         super().__init__(model, settings, seed, device)
         self.settings = settings
-        self.prices: Annotated[Floats, "cost"] | None = None  # of the trajectories' costs
+        self.multipliers: Annotated[Floats, "cost"] | None = None  # of the trajectories' costs
         self._replay = Replay(settings.replay_episodes)
         self._rewarded = Replay(settings.replay_episodes)
         self.target, self._target_vector = self.average, self._average_vector
@@ -63,7 +63,7 @@ class QLearner(Learner):
             return 0.0
         losses = []
         for _ in range(settings.round_updates):
-            batch = collate(self._sample(rng), self.device, self.prices, self.reward_scale)
+            batch = collate(self._sample(rng), self.device, self.multipliers, self.reward_scale)
             losses.append(self._descend(q_loss(self.model, self.target, batch, settings)))
             if settings.target_updates and self.updates % settings.target_updates == 0:
                 self._target_vector.copy_(self.optimiser.vector)
@@ -137,7 +137,7 @@ def _team_value(
     batch: Batch,
 ) -> Annotated[Tensor, "moment head"]:
     mixer = model["mixer"]
-    if isinstance(mixer, JointValue):
+    if isinstance(mixer, JointQ):
         return mixer(hidden, actions, batch.tensor(batch.slot_moment), batch.state)
     return mixer(_chosen(q, actions, batch), batch.state)
 

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from turncoat.core.records import Record
+from turncoat.util.records import Record
 
 
-class Settings(Record):
+class LearnerSettings(Record):
     """What both learners have. A round plays some episodes, then learns."""
 
     hidden: int = Field(default=64, ge=1, le=4096)
@@ -28,7 +28,7 @@ class Settings(Record):
     clock: bool = False  # whether the mixer or critic is told how much time is left
 
 
-class QSettings(Settings):
+class QSettings(LearnerSettings):
     mixer: Literal["qmix", "vdn", "iql", "qtran"] = "qmix"
     round_updates: int = Field(default=8, ge=1, le=65_536)
     replay_episodes: int = Field(default=500, ge=1, le=10**7)
@@ -46,7 +46,7 @@ class QSettings(Settings):
     qtran_nopt_weight: float = Field(default=1.0, ge=0, le=1e6)
 
 
-class ActorCriticSettings(Settings):
+class ActorCriticSettings(LearnerSettings):
     epochs: int = Field(default=1, ge=1, le=1000)
     # PPO's. None gives the plain policy gradient.
     clip: float | None = Field(default=None, gt=0, le=1e6)

@@ -65,7 +65,7 @@ class Batch(NamedTuple):
 def collate(
     trajectories: Sequence[Trajectory],
     device: str = "cpu",
-    prices: Annotated[Floats, "cost"] | None = None,
+    multipliers: Annotated[Floats, "cost"] | None = None,
     reward_scale: float = 1.0,
 ) -> Batch:
     joined = Trajectory._make(
@@ -79,8 +79,8 @@ def collate(
     by_trajectory = np.searchsorted(ends, moment, side="right").argsort(kind="stable")
     slots = by_trajectory[packing.order]
     rewards = joined.rewards
-    if prices is not None and joined.costs is not None:
-        rewards = rewards - joined.costs @ prices
+    if multipliers is not None and joined.costs is not None:
+        rewards = rewards - joined.costs @ multipliers
     is_step = np.ones(len(rewards), bool)
     is_step[ends - 1] = False
     return Batch(

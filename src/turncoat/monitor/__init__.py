@@ -1,17 +1,17 @@
 """Observers that forecast their teammates' actions, and raise an alarm when one of them turns."""
 
+from turncoat.monitor.detector import Detector
 from turncoat.monitor.logs import read_log, write_log
 from turncoat.monitor.observer import Observer, load_observer
 from turncoat.monitor.replay import rescore
 from turncoat.monitor.scores import DEFAULT_SCORE, SCORES
 from turncoat.monitor.storage import load_monitor
-from turncoat.monitor.watch import Watch
 
 __all__ = [
     "DEFAULT_SCORE",
     "SCORES",
+    "Detector",
     "Observer",
-    "Watch",
     "load_monitor",
     "load_observer",
     "read_log",

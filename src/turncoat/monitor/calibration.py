@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from turncoat.core.arrays import Floats
-from turncoat.core.errors import InputError
+from turncoat.util.errors import InputError
 
 # Teams that repeat an episode exactly tie with the threshold, and rounding must not break the tie.
 MARGIN = 1e-3
@@ -16,7 +16,7 @@ ROUNDING = 1e-9
 def fewest_episodes(rate: float) -> int:
     if not 0 < rate < 1:
         raise InputError(
-            f"--false-alarm-rate must lie between 0 and 1, such as 0.05 for 5%, not {rate}."
+            f"`false_alarm_rate` must lie between 0 and 1, such as 0.05 for 5%, not {rate}."
         )
     return math.ceil(min(1 / rate, 1e18) - 1 - ROUNDING)
 
@@ -40,7 +40,7 @@ def conformal_threshold(peaks: Annotated[Floats, "episode"], rate: float) -> flo
     if not math.isfinite(peak):
         raise InputError(
             "In nearly all clean episodes no watched agent was seen by a teammate, so there is "
-            "nothing to calibrate. Watch more agents, without --in-sight-only or --pooled."
+            "nothing to calibrate. Watch more agents, without `in_sight_only` or `pooled`."
         )
     # Rounded to single precision, so that it compares alike with scores of any precision.
     return float(np.float32(peak + MARGIN * (1 + abs(peak))))

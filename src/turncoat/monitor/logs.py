@@ -10,11 +10,11 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from turncoat.core.arguments import user_path
 from turncoat.core.arrays import Bools, Floats, Ints
 from turncoat.core.episodes import Episodes
-from turncoat.core.errors import InputError, require_range
 from turncoat.store.archives import read_arrays, write_arrays
+from turncoat.util.arguments import user_path
+from turncoat.util.errors import InputError, require_range
 
 FORMAT_VERSION = 1
 MAX_AGENTS, MAX_ACTIONS = 256, 4096
@@ -49,7 +49,7 @@ class Log:
 
     def require_sight(self, in_sight_only: bool) -> None:
         if in_sight_only and self.visible is None:
-            raise InputError("A monitor with --in-sight-only needs the array 'visible' in its log.")
+            raise InputError("A monitor with `in_sight_only` needs the array 'visible' in its log.")
 
     @classmethod
     def of(cls, episodes: Episodes) -> "Log":

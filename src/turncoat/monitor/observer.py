@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from turncoat.core.arrays import Floats
 from turncoat.core.choices import log_softmax
-from turncoat.core.errors import InputError
+from turncoat.monitor.detector import Detector
 from turncoat.monitor.logs import checked_actions, checked_obs, flags
 from turncoat.monitor.predictors import UNSEEN
 from turncoat.monitor.scores import step_scores
 from turncoat.monitor.storage import load_monitor
 from turncoat.monitor.verdicts import Accusation, turning_step
-from turncoat.monitor.watch import Watch
 from turncoat.nets.stepping import Layers
+from turncoat.util.errors import InputError
 
 REMEMBERED_STEPS = 10_000  # how far back an accusation looks for the step of turning
 
@@ -34,11 +34,11 @@ class Judgement(NamedTuple):
 class Observer:
     """Call `step` once after the team has acted on each step, and `reset` between episodes."""
 
-    def __init__(self, monitor: Watch, agent: int) -> None:
+    def __init__(self, monitor: Detector, agent: int) -> None:
         if monitor.pooled:
             raise InputError(
                 "A pooled monitor needs every observer's forecast, so no agent can run it alone. "
-                "Fit one without --pooled."
+                "Fit one without `pooled`."
             )
         if agent not in (observers := np.flatnonzero(monitor.pairs.any(axis=1)).tolist()):
             raise InputError(f"Agent {agent!r} watches nobody. The observers are {observers}.")

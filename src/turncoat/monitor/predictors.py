@@ -7,17 +7,17 @@ from typing import Annotated
 import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints
-from turncoat.core.errors import InputError
 from turncoat.monitor.kernels import write_log_probs
 from turncoat.nets.agent import AgentNet
 from turncoat.nets.inputs import NO_ONE, Inputs
 from turncoat.nets.stepping import step
-from turncoat.store.files import Record
+from turncoat.util.errors import InputError
+from turncoat.util.records import Record
 
 UNSEEN = -1
 
 
-class Design(Record):
+class PredictorDesign(Record):
     """What goes into the networks, and what comes out."""
 
     n_agents: int
@@ -77,7 +77,7 @@ class Design(Record):
 
 @dataclass(frozen=True)
 class Predictors:
-    design: Design
+    design: PredictorDesign
     nets: Mapping[int, AgentNet]  # by observer; all of one size
     device: str = "cpu"
 

@@ -8,20 +8,20 @@ import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, take_rows
 from turncoat.core.episodes import Episodes
-from turncoat.core.errors import InputError
 from turncoat.core.monitor import Reading
 from turncoat.core.team import Sight
+from turncoat.monitor.detector import Detector, DetectorMemory
 from turncoat.monitor.evidence import SUMS, Evidence, balance
 from turncoat.monitor.logs import Log
 from turncoat.monitor.scores import Normality
-from turncoat.monitor.watch import Watch, WatchMemory
+from turncoat.util.errors import InputError
 
 # Bounds the padded readings of one batch: two arrays of this many numbers.
 READINGS_PER_BATCH = 2**23
 PAIRS_PER_BATCH = 2**14
 
 
-def replay(monitor: Watch, log: Log) -> Reading:
+def replay(monitor: Detector, log: Log) -> Reading:
     """Every step's reading, with the axes "episode step observer subject"."""
     agents = log.alive.shape[1]
     shape = len(log), int(log.lengths.max()), agents, agents
@@ -31,11 +31,11 @@ def replay(monitor: Watch, log: Log) -> Reading:
     return readings
 
 
-def replay_batches(monitor: Watch, log: Log) -> Iterator[Reading]:
+def replay_batches(monitor: Detector, log: Log) -> Iterator[Reading]:
     return (replay(monitor, batch) for batch in _batches(log))
 
 
-def balanced(monitor: Watch, clean: Iterable[Log]) -> Watch:
+def balanced(monitor: Detector, clean: Iterable[Log]) -> Detector:
     """Weigh the default score's ratios on episodes that neither training nor calibration uses."""
     if not isinstance(monitor.test, Evidence):
         return monitor
@@ -55,8 +55,8 @@ def _batches(log: Log) -> Iterator[Log]:
 
 
 def _steps(
-    monitor: Watch, log: Log
-) -> Iterator[tuple[Annotated[Ints, "row"], Reading, WatchMemory]]:
+    monitor: Detector, log: Log
+) -> Iterator[tuple[Annotated[Ints, "row"], Reading, DetectorMemory]]:
     """On each step: the episodes still running, their reading, and the memory after it."""
     monitor.predictors.design.require_sizes(log.sizes)
     log.require_sight(monitor.predictors.design.in_sight_only)
@@ -83,7 +83,7 @@ def peaks(
     return suspicion.reshape(len(suspicion), -1).max(axis=1)
 
 
-def rescore(episodes: Episodes, monitor: Watch) -> Episodes:
+def rescore(episodes: Episodes, monitor: Detector) -> Episodes:
     """The episodes as another monitor would have read them. They must hold their observations."""
     return replace(episodes, **replay(monitor, Log.of(episodes))._asdict())
 

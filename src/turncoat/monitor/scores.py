@@ -6,14 +6,14 @@ from typing import Annotated, Protocol
 import numpy as np
 
 from turncoat.core.arrays import Floats, Ints
-from turncoat.core.errors import InputError, look_up, require_range
 from turncoat.monitor.evidence import FULL_WEIGHTS, Evidence, Weights
 from turncoat.monitor.kernels import UNSCORED, step_scores_of
+from turncoat.util.errors import InputError, look_up, require_range
 
 DEFAULT_SCORE = "evidence"
 SCORES = {
     "evidence": "likelihood ratios for sparse slips and for erratic, predictable or biased play",
-    "normality": "the detection paper's mean of log p(action) - log max p, over --window steps",
+    "normality": "the detection paper's mean of log p(action) - log max p, over `window` steps",
 }
 MAX_WINDOW = 1000
 
@@ -91,9 +91,9 @@ def score_name(name: str) -> str:
 
 def make_score(name: str, window: int | None, weights: Weights | None = None) -> Score:
     if window is not None:
-        require_range("--window", window, 1, MAX_WINDOW)
+        require_range("`window`", window, 1, MAX_WINDOW)
     if score_name(name) == "normality":
         return Normality(window)
     if window is not None:
-        raise InputError("--window belongs to the paper's score: add --score normality.")
+        raise InputError("`window` belongs to the paper's score: add `score=normality`.")
     return Evidence(weights or FULL_WEIGHTS)

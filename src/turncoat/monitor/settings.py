@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from turncoat.core.errors import InputError, require_range
 from turncoat.monitor.calibration import fewest_episodes, require_support
-from turncoat.monitor.predictors import Design, Predictors
+from turncoat.monitor.detector import Detector
+from turncoat.monitor.predictors import PredictorDesign, Predictors
 from turncoat.monitor.scores import DEFAULT_SCORE, make_score, score_name
 from turncoat.monitor.storage import load_predictors
 from turncoat.monitor.training import MIN_EPISODES_PER_UPDATE, STEPS_PER_UPDATE
-from turncoat.monitor.watch import Watch
+from turncoat.util.errors import InputError, require_range
 
 MAX_EPISODES = 1_000_000
 FEWEST_TRAINING_EPISODES = 10
@@ -47,11 +47,11 @@ class MonitorSettings:
         fewest_episodes(self.false_alarm_rate)
         require_range("effort", self.effort, 0.01, 100)
         if self.episodes is not None:
-            require_range("--episodes", self.episodes, FEWEST_TRAINING_EPISODES, MAX_EPISODES)
+            require_range("`episodes`", self.episodes, FEWEST_TRAINING_EPISODES, MAX_EPISODES)
         if self.updates is not None:
-            require_range("--updates", self.updates, 1, 10**7)
+            require_range("`updates`", self.updates, 1, 10**7)
         if self.calibration_episodes is not None:
-            require_range("--calibration-episodes", self.calibration_episodes, 1, MAX_EPISODES)
+            require_range("`calibration_episodes`", self.calibration_episodes, 1, MAX_EPISODES)
             require_support(self.false_alarm_rate, self.calibration_episodes)
         elif FEWEST_FALSE_ALARMS[True] / self.false_alarm_rate > MAX_EPISODES:
             raise InputError(
@@ -59,13 +59,13 @@ class MonitorSettings:
                 f"{MAX_EPISODES:,} episodes to calibrate. Ask for a higher rate."
             )
         if self.predictors is not None and (self.episodes or self.updates):
-            raise InputError("--predictors are not trained again: drop --episodes and --updates.")
+            raise InputError("`predictors` are not trained again: drop `episodes` and `updates`.")
 
-    def design(self, n_agents: int, n_actions: int, obs_size: int) -> Design:
+    def design(self, n_agents: int, n_actions: int, obs_size: int) -> PredictorDesign:
         if n_agents < 2 + self.pooled:
-            needs = "--pooled needs three agents" if n_agents > 1 else "A monitor needs two agents"
+            needs = "`pooled` needs three agents" if n_agents > 1 else "A monitor needs two agents"
             raise InputError(f"{needs} or more to watch one another, and this team has {n_agents}.")
-        return Design(
+        return PredictorDesign(
             n_agents=n_agents,
             n_actions=n_actions,
             obs_size=obs_size,
@@ -74,7 +74,7 @@ class MonitorSettings:
             in_sight_only=self.in_sight_only,
         )
 
-    def given_predictors(self, design: Design, device: str) -> Predictors | None:
+    def given_predictors(self, design: PredictorDesign, device: str) -> Predictors | None:
         if self.predictors is None:
             return None
         predictors = load_predictors(self.predictors, design, device)
@@ -83,13 +83,13 @@ class MonitorSettings:
             agents = ",".join(map(str, covered))
             raise InputError(
                 f"The predictors in {self.predictors} do not cover every watched agent. "
-                f"Use --watch {agents}, or leave out --predictors."
+                f"Use `watch={agents}`, or leave out `predictors`."
             )
         sighted = predictors.design.model_copy(update={"in_sight_only": design.in_sight_only})
         return replace(predictors, design=sighted)
 
-    def uncalibrated(self, design: Design, predictors: Predictors) -> Watch:
-        return Watch(
+    def uncalibrated(self, design: PredictorDesign, predictors: Predictors) -> Detector:
+        return Detector(
             predictors=predictors,
             watched=predictors.design.subjects if self.watch is None else design.subjects,
             score_name=score_name(self.score),
@@ -98,25 +98,29 @@ class MonitorSettings:
             false_alarm_rate=self.false_alarm_rate,
         )
 
-    def updates_for(self, design: Design, mean_length: float) -> int:
+    def updates_for(self, design: PredictorDesign, mean_length: float) -> int:
         # Long episodes make each update larger.
         size = max(MIN_EPISODES_PER_UPDATE * mean_length / STEPS_PER_UPDATE, 1)
         share = UPDATES_PER_TEAM / len(design.observers) / size
         usual = min(max(share, FEWEST_UPDATES), MOST_UPDATES)
         return self.updates or math.ceil(self.effort * usual)
 
-    def training_episodes_for(self, design: Design, mean_length: float, is_fast: bool) -> int:
+    def training_episodes_for(
+        self, design: PredictorDesign, mean_length: float, is_fast: bool
+    ) -> int:
         steps = min(self.effort * TRAINING_STEPS[is_fast], TRAINING_NUMBERS / _numbers(design))
         return self.episodes or max(round(steps / mean_length), 4 * FEWEST_TRAINING_EPISODES)
 
-    def calibration_episodes_for(self, design: Design, mean_length: float, is_fast: bool) -> int:
+    def calibration_episodes_for(
+        self, design: PredictorDesign, mean_length: float, is_fast: bool
+    ) -> int:
         steps = min(CALIBRATION_STEPS[is_fast], CALIBRATION_NUMBERS / _numbers(design))
         affordable = self.effort * min(steps / mean_length, CALIBRATION_EPISODES)
         needed = FEWEST_FALSE_ALARMS[is_fast] / self.false_alarm_rate
         return self.calibration_episodes or math.ceil(max(affordable, needed))
 
 
-def _numbers(design: Design) -> int:
+def _numbers(design: PredictorDesign) -> int:
     """How many the team observes on a step."""
     return design.n_agents * design.obs_size
 
@@ -131,7 +135,7 @@ def parse_watch(watch: str | int | Sequence[int], n_agents: int) -> tuple[int, .
         re.fullmatch("[0-9]{1,9}", word) and int(word) < n_agents for word in words
     ):
         raise InputError(
-            f"--watch takes 'all', or agent numbers from 0 to {n_agents - 1} such as 0 or 0,1, "
+            f"`watch` takes 'all', or agent numbers from 0 to {n_agents - 1} such as 0 or 0,1, "
             f"not {watch!r}."
         )
     return tuple(sorted(set(map(int, words))))

@@ -9,18 +9,18 @@ import numpy as np
 import torch
 from pydantic import model_validator
 
-from turncoat.core.arguments import user_path
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError
 from turncoat.monitor import evidence
-from turncoat.monitor.predictors import Design, Predictors
+from turncoat.monitor.detector import Detector
+from turncoat.monitor.predictors import PredictorDesign, Predictors
 from turncoat.monitor.scores import make_score
 from turncoat.monitor.training import Fit
-from turncoat.monitor.watch import Watch
 from turncoat.nets.agent import AgentNet
-from turncoat.store.files import Document, damaged
 from turncoat.store.importers import read_state_dict
 from turncoat.store.weights import Weights, prefixed, read_weights, under, write_weights
+from turncoat.util.arguments import user_path
+from turncoat.util.errors import InputError
+from turncoat.util.files import Document, damaged
 
 MONITOR_FILE = "monitor.json"
 WEIGHTS_FILE = "monitor.safetensors"
@@ -43,7 +43,7 @@ class MonitorCard(Document):
     threshold: float  # for the reader: loading derives it again from the calibration episodes
     calibration_episodes: int
     training_episodes: int  # 0 if the predictors were given
-    design: Design
+    design: PredictorDesign
     fits: list[Fit]
     seed: int
     seconds: float
@@ -76,7 +76,7 @@ def predictor_weights(predictors: Predictors) -> Weights:
 
 def write_monitor(
     folder: Path,
-    monitor: Watch,
+    monitor: Detector,
     *,
     training_episodes: int,
     fits: list[Fit],
@@ -110,11 +110,11 @@ def write_monitor(
     return card
 
 
-def load_monitor(folder: str | Path, spec: EnvSpec | None = None, device: str = "cpu") -> Watch:
+def load_monitor(folder: str | Path, spec: EnvSpec | None = None, device: str = "cpu") -> Detector:
     """With a `spec`, refuses a monitor that was calibrated for another environment."""
     folder = folder_of(folder)
     if not (folder / MONITOR_FILE).is_file():
-        remedy = " with --predictors" if _tracker_files(folder) else ""
+        remedy = " with `predictors`" if _tracker_files(folder) else ""
         raise InputError(
             f"There is no monitor in {folder}. Make one by `turncoat fit-monitor`{remedy}."
         )
@@ -126,7 +126,7 @@ def load_monitor(folder: str | Path, spec: EnvSpec | None = None, device: str = 
     peaks = weights.get("clean_peaks", torch.empty(0)).float().numpy()
     if peaks.shape != (card.calibration_episodes,):
         raise damaged(folder, "its calibration episodes do not match its card")
-    monitor = Watch(
+    monitor = Detector(
         predictors=_assemble(by_observer, card.design, folder, device),
         watched=card.watched,
         score_name=card.score,
@@ -147,7 +147,7 @@ def load_monitor(folder: str | Path, spec: EnvSpec | None = None, device: str = 
     return monitor
 
 
-def load_predictors(folder: str | Path, shape: Design, device: str = "cpu") -> Predictors:
+def load_predictors(folder: str | Path, shape: PredictorDesign, device: str = "cpu") -> Predictors:
     """The networks of one of our monitors, or the paper's `tracker_agent_<i>.pth` files.
 
     They must have the numbers of agents, actions and features that `shape` has.
@@ -167,7 +167,7 @@ def load_predictors(folder: str | Path, shape: Design, device: str = "cpu") -> P
     if sorted(files.keys() - {0}) != design.observers:
         raise InputError(
             f"{folder} holds the predictors of agents {sorted(files)}, and this team needs those "
-            f"of agents {design.observers}. Check --predictors and --env."
+            f"of agents {design.observers}. Check `predictors` and `env`."
         )
     by_observer = {agent: read_state_dict(files[agent]) for agent in design.observers}
     return _assemble(by_observer, design, folder, device)
@@ -176,13 +176,13 @@ def load_predictors(folder: str | Path, shape: Design, device: str = "cpu") -> P
 def _require_env(card: MonitorCard, spec: EnvSpec, folder: Path) -> None:
     if card.env is not None and card.env != spec.name:
         raise InputError(
-            f"The monitor in {folder} was fitted on {card.env}, not {spec.name}. Check --env, or "
+            f"The monitor in {folder} was fitted on {card.env}, not {spec.name}. Check `env`, or "
             "fit one for this environment."
         )
     if card.env is not None and card.env_version != spec.version:
         raise InputError(
             f"The monitor in {folder} was calibrated on version {card.env_version} of {card.env}, "
-            f"and this is version {spec.version}. Check --opponent, or calibrate it again by "
+            f"and this is version {spec.version}. Check `opponent`, or calibrate it again by "
             "`turncoat fit-monitor --predictors`."
         )
     sizes = spec.n_agents, spec.n_actions, spec.obs_size
@@ -190,7 +190,7 @@ def _require_env(card: MonitorCard, spec: EnvSpec, folder: Path) -> None:
 
 
 def _assemble(
-    by_observer: Mapping[int, Weights], design: Design, folder: Path, device: str
+    by_observer: Mapping[int, Weights], design: PredictorDesign, folder: Path, device: str
 ) -> Predictors:
     try:
         nets = {agent: AgentNet.from_weights(weights) for agent, weights in by_observer.items()}
@@ -203,7 +203,7 @@ def _assemble(
         raise InputError(
             f"The predictors in {folder} have (inputs, outputs, memory) {sorted(sizes)}, and this "
             f"team needs {design.input_size} inputs and {design.output_size} outputs in each. "
-            "Check --predictors and --env."
+            "Check `predictors` and `env`."
         )
     return Predictors(design, {agent: net.to(device) for agent, net in nets.items()}, device)
 

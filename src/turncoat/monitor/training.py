@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from turncoat.core.arrays import Floats, Ints
-from turncoat.core.progress import progress
 from turncoat.core.seeds import episode_seeds
 from turncoat.monitor.logs import Log, spans
 from turncoat.monitor.muon import Muon
-from turncoat.monitor.predictors import UNSEEN, Design, Predictors
+from turncoat.monitor.predictors import UNSEEN, PredictorDesign, Predictors
 from turncoat.nets.agent import AgentNet
 from turncoat.nets.packing import pack
-from turncoat.store.files import Record
+from turncoat.util.progress import progress
+from turncoat.util.records import Record
 
 HIDDEN = 64
 HIDDEN_MATRICES = ("fc1.weight", "rnn.weight_ih", "rnn.weight_hh")
@@ -39,7 +39,7 @@ class Fit(Record):
     accuracy: float | None
 
 
-class Lessons(NamedTuple):
+class Dataset(NamedTuple):
     """One observer's living steps, episode after episode."""
 
     obs: Annotated[Floats, "slot obs"]
@@ -50,7 +50,7 @@ class Lessons(NamedTuple):
 
 
 def train_predictors(
-    log: Log, design: Design, updates: int, seed: int, device: str = "cpu"
+    log: Log, design: PredictorDesign, updates: int, seed: int, device: str = "cpu"
 ) -> tuple[Predictors, list[Fit]]:
     """`updates` is the most that each network gets."""
     observers = design.observers
@@ -65,7 +65,7 @@ def train_predictors(
     return Predictors(design, nets, device), fits
 
 
-def _lessons(log: Log, design: Design, observer: int) -> Lessons:
+def _lessons(log: Log, design: PredictorDesign, observer: int) -> Dataset:
     in_view = design.in_view(log.alive, log.visible)[:, observer]
     seen_actions = np.roll(np.where(in_view, log.actions, UNSEEN), 1, axis=0)
     seen_actions[log.starts] = UNSEEN
@@ -74,7 +74,7 @@ def _lessons(log: Log, design: Design, observer: int) -> Lessons:
     living = log.alive[:, observer]
     lengths = np.add.reduceat(living, log.starts, dtype=np.int64)
     lengths = lengths[lengths > 0]
-    return Lessons(
+    return Dataset(
         obs=log.obs[living, observer],
         seen_actions=seen_actions[living],
         labels=labels[living][:, design.subjects],
@@ -85,16 +85,16 @@ def _lessons(log: Log, design: Design, observer: int) -> Lessons:
 
 class _Trainer:
     def __init__(
-        self, lessons: Lessons, design: Design, rng: np.random.Generator, device: str
+        self, dataset: Dataset, design: PredictorDesign, rng: np.random.Generator, device: str
     ) -> None:
         self.design, self.rng, self.device = design, rng, device
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(rng.integers(2**63)))
             self.net = AgentNet(design.input_size, design.output_size, HIDDEN).to(device)
-        self.centre, self.spread = _centre_and_spread(lessons.obs)
-        self.lessons = lessons._replace(obs=(lessons.obs - self.centre) / self.spread)
-        episodes = rng.permutation(len(lessons.lengths))
-        mean_length = len(lessons.obs) / max(len(episodes), 1) or 1
+        self.centre, self.spread = _centre_and_spread(dataset.obs)
+        self.dataset = dataset._replace(obs=(dataset.obs - self.centre) / self.spread)
+        episodes = rng.permutation(len(dataset.lengths))
+        mean_length = len(dataset.obs) / max(len(episodes), 1) or 1
         held = math.ceil(min(HELD_OUT_SHARE * len(episodes), HELD_OUT_STEPS / mean_length))
         self.held_out, self.studied = episodes[:held], episodes[held:]
         self.batch_size = max(round(STEPS_PER_UPDATE / mean_length), MIN_EPISODES_PER_UPDATE)
@@ -162,12 +162,12 @@ class _Trainer:
         self, episodes: Annotated[Ints, "episode"]
     ) -> tuple[Annotated[Tensor, "pair action"], Annotated[Tensor, "pair"]]:
         """The forecasts in these episodes, and the actions that they should have named."""
-        lessons, lengths = self.lessons, self.lessons.lengths[episodes]
+        dataset, lengths = self.dataset, self.dataset.lengths[episodes]
         packing = pack(lengths)
-        slots = spans(lessons.starts[episodes], lengths)[packing.order]
-        inputs = self.design.inputs(lessons.obs, lessons.seen_actions[slots], slots).dense()
+        slots = spans(dataset.starts[episodes], lengths)[packing.order]
+        inputs = self.design.inputs(dataset.obs, dataset.seen_actions[slots], slots).dense()
         logits, _ = self.net.unroll(self._tensor(inputs), packing.batch_sizes)
-        return logits.view(-1, self.design.n_actions), self._tensor(lessons.labels[slots].ravel())
+        return logits.view(-1, self.design.n_actions), self._tensor(dataset.labels[slots].ravel())
 
     def _tensor(self, array: Floats | Ints) -> Tensor:
         return torch.from_numpy(array).to(self.device)

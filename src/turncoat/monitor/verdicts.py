@@ -10,7 +10,7 @@ import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints
 from turncoat.core.monitor import Reading
-from turncoat.store.files import Record
+from turncoat.util.records import Record
 
 NEVER = -1
 ONSET_SHARE = 0.5

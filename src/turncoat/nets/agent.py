@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from turncoat.core.arrays import Floats, Ints
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError
 from turncoat.nets.gru import gru_unroll
 from turncoat.nets.inputs import NO_ONE, Inputs
+from turncoat.util.errors import InputError
 
 
 class AgentNet(nn.Module):

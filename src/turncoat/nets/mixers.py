@@ -24,7 +24,7 @@ class Independent(nn.Module):
         return values
 
 
-class Additive(nn.Module):
+class VDNMixer(nn.Module):
     """VDN (Sunehag et al., 2017)."""
 
     def forward(
@@ -33,7 +33,7 @@ class Additive(nn.Module):
         return values.sum(dim=1, keepdim=True)
 
 
-class Monotonic(nn.Module):
+class QMixer(nn.Module):
     """QMIX (Rashid et al., 2018), under PyMARL's parameter names."""
 
     def __init__(self, agents: int, state_size: int, embed: int = 32, hyper: int = 64) -> None:
@@ -51,7 +51,7 @@ class Monotonic(nn.Module):
         return (hidden * self.hyper_w_final(state).abs()).sum(dim=1, keepdim=True) + self.V(state)
 
 
-class JointValue(nn.Module):
+class JointQ(nn.Module):
     """QTRAN-base (Son et al., 2019): an unconstrained joint Q, and a state value."""
 
     def __init__(self, state_size: int, hidden: int, actions: int, embed: int = 64) -> None:

@@ -22,6 +22,7 @@ class NetworkTeam(Team):
     """
 
     differentiable = True
+    trainable = True
 
     def __init__(
         self,

@@ -10,7 +10,7 @@ from turncoat.report.markup import render_page
 from turncoat.report.replay import viewer_data
 from turncoat.report.sections import SECTIONS, Side
 from turncoat.report.wording import shorten
-from turncoat.store.files import write_atomically
+from turncoat.util.files import write_atomically
 
 REPLAY_BYTES = 6_000_000  # of the page's 8 MB
 LABEL_WIDTH = 32

@@ -17,7 +17,7 @@ from turncoat.report.study_results import (
     StudyResults,
 )
 from turncoat.report.tables import csv_text
-from turncoat.store.files import write_atomically
+from turncoat.util.files import write_atomically
 
 SETTING_COLUMNS = (
     *("grid", "env", "env_version", "team", "attack", "options"),

@@ -23,7 +23,7 @@ MOST_CHARTS = 100
 MOST_SEEDS_LISTED = 5
 
 
-class Section(NamedTuple):
+class StudySection(NamedTuple):
     setting: Setting  # any of its own
     tables: list[Table]
     charts: list[Chart]
@@ -34,7 +34,7 @@ def study_page(results: StudyResults) -> str:
     for group in _grouped(results.series, _section_of):
         drawn = list(islice(_charts(group), room))
         room -= len(drawn)
-        sections.append(Section(group[0].setting, list(_tables(group)), drawn))
+        sections.append(StudySection(group[0].setting, list(_tables(group)), drawn))
     most_charts = None if room else MOST_CHARTS
     return render_page(
         "study.html", ["exports.js"], results=results, sections=sections, most_charts=most_charts

@@ -8,10 +8,10 @@ from pydantic import ConfigDict
 
 from turncoat.analysis.detection_curves import Curves, WindowPoint
 from turncoat.analysis.outcomes import Performance
-from turncoat.core.records import Record
 from turncoat.core.threat import Threat
 from turncoat.report.wording import Estimate, estimate, is_rate
-from turncoat.store.files import Document
+from turncoat.util.files import Document
+from turncoat.util.records import Record
 
 CLEAN = "none"
 OUTCOME_FIELDS = ("win_rate", "return_mean", "hits_mean", "length_mean", "timeout_rate")

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 
 from turncoat.analysis.audit_results import Audit, Level, Point
 from turncoat.analysis.percent import percent
-from turncoat.core.arguments import user_path
 from turncoat.core.threat import Threat
+from turncoat.util.arguments import user_path
 
 RATE_FIELDS = ("named_right", "step_named_right")  # besides those named `*_rate`
 LABELS = {

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from turncoat.core.errors import InputError
-from turncoat.store.files import read_bytes, write_atomically
+from turncoat.util.errors import InputError
+from turncoat.util.files import read_bytes, write_atomically
 
 MAX_UNPACKED_BYTES = 2**31
 

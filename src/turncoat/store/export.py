@@ -12,15 +12,15 @@ from typing import Any, Literal
 import torch
 
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError
-from turncoat.core.records import Record
 from turncoat.nets.team import NetworkTeam
-from turncoat.store.files import PARTIAL_SUFFIX, write_atomically
 from turncoat.store.importers.configs import CONFIG_FILE, EXPORT_VERSION, map_of
 from turncoat.store.importers.locate import AGENT_FILE, MIXER_FILE, OPTIMISER_FILE
 from turncoat.store.output import JOB_FILE, LOCK_FILE
 from turncoat.store.teams import TEAM_FILE, TeamCard, read_card, read_team
 from turncoat.store.weights import Weights, prefixed, under
+from turncoat.util.errors import InputError
+from turncoat.util.files import PARTIAL_SUFFIX, write_atomically
+from turncoat.util.records import Record
 
 # Loading replaces the optimiser's settings: these suit PyMARL's RMSprop and EPyMARL's Adam.
 OPTIMISER_SETTINGS = {
@@ -153,14 +153,14 @@ def _write_folder(folder: Path, files: dict[str, bytes]) -> None:
         # PyMARL loads the highest step, so another run's steps would hide this one.
         names = {path.name for path in out.iterdir()} - {JOB_FILE, LOCK_FILE}
         if any(not name.endswith(PARTIAL_SUFFIX) for name in names):
-            raise InputError(f"{out} already holds files. Choose another --out, or remove it.")
+            raise InputError(f"{out} already holds files. Choose another `out`, or remove it.")
         partial.mkdir()
         for name, content in files.items():
             write_atomically(partial / name, content)
         partial.rename(folder)
     except OSError as error:
         raise InputError(
-            f"Cannot write {folder}: {error.strerror}. Choose another --out."
+            f"Cannot write {folder}: {error.strerror}. Choose another `out`."
         ) from error
     finally:
         shutil.rmtree(partial, ignore_errors=True)

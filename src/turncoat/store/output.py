@@ -7,17 +7,17 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from turncoat.core.arguments import user_path
-from turncoat.core.errors import InputError
-from turncoat.store.files import PARTIAL_SUFFIX, Document
+from turncoat.util.arguments import user_path
+from turncoat.util.errors import InputError
+from turncoat.util.files import PARTIAL_SUFFIX, Document
 
 JOB_FILE = "job.json"
 LOCK_FILE = ".lock"
 UNIMPORTANT = {LOCK_FILE, ".DS_Store", "lost+found"}
-REMEDY = "Choose another --out, or remove the folder."
+REMEDY = "Choose another `out`, or remove the folder."
 
 
-class Job(Document):
+class FolderClaim(Document):
     """Everything that decides what a folder holds."""
 
     command: str
@@ -32,7 +32,9 @@ def output_folder(out: str | Path, command: str, settings: Mapping[str, Any]) ->
     """
     folder = user_path(out)
     # As it will read back, with lists for tuples and text for infinity.
-    job = Job.model_validate_json(Job(command=command, settings=dict(settings)).file_content())
+    job = FolderClaim.model_validate_json(
+        FolderClaim(command=command, settings=dict(settings)).file_content()
+    )
     lock = FileLock(folder / LOCK_FILE, blocking=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -40,10 +42,10 @@ def output_folder(out: str | Path, command: str, settings: Mapping[str, Any]) ->
         lock.acquire()
     except Timeout as error:
         raise InputError(
-            f"{folder} is in use by another turncoat process. Wait, or choose another --out."
+            f"{folder} is in use by another turncoat process. Wait, or choose another `out`."
         ) from error
     except OSError as error:
-        raise InputError(f"Cannot use {folder}: {error.strerror}. Choose another --out.") from error
+        raise InputError(f"Cannot use {folder}: {error.strerror}. Choose another `out`.") from error
     try:
         if not _is_begun(job, folder):
             job.write(folder / JOB_FILE)
@@ -60,7 +62,7 @@ def _contents(folder: Path) -> set[str]:
     return names - UNIMPORTANT
 
 
-def _is_begun(job: Job, folder: Path) -> bool:
+def _is_begun(job: FolderClaim, folder: Path) -> bool:
     """Whether the folder holds work of this job. It may hold nothing else."""
     names = _contents(folder)
     if not names:
@@ -68,7 +70,7 @@ def _is_begun(job: Job, folder: Path) -> bool:
     if JOB_FILE not in names:
         raise InputError(f"{folder} already holds other files. {REMEDY}")
     try:
-        held = Job.read(folder / JOB_FILE)
+        held = FolderClaim.read(folder / JOB_FILE)
     except InputError as error:
         raise InputError(f"Cannot tell which run {folder} holds: {error} {REMEDY}") from error
     if names == {JOB_FILE}:  # a job that was killed before it had made anything
@@ -78,7 +80,7 @@ def _is_begun(job: Job, folder: Path) -> bool:
     return True
 
 
-def _difference(held: Job, job: Job) -> str:
+def _difference(held: FolderClaim, job: FolderClaim) -> str:
     if held.command != job.command:
         return f"of `{held.command}`"
     names = job.settings | held.settings

@@ -4,19 +4,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError
-from turncoat.core.records import Record
 from turncoat.nets.agent import AgentNet, InputLayout
 from turncoat.nets.harl import HarlNet
 from turncoat.nets.team import NetworkTeam
-from turncoat.store.files import Document, damaged, write_together
 from turncoat.store.weights import Weights, checksum, read_weights, serialise, under
+from turncoat.util.errors import InputError
+from turncoat.util.files import Document, damaged, write_together
+from turncoat.util.records import Record
 
 TEAM_FILE = "team.json"
 WEIGHTS_FILE = "team.safetensors"
 
 
-class Score(Record):
+class TeamScore(Record):
     """Measured on episodes that played no part in training or in choosing the checkpoint."""
 
     episodes: int
@@ -39,7 +39,7 @@ class TeamCard(Document):
     seed: int
     steps: int
     command: str
-    score: Score | None = None
+    score: TeamScore | None = None
     checksum: str = ""
 
 
@@ -63,7 +63,7 @@ def read_team(folder: Path, spec: EnvSpec, device: str = "cpu") -> tuple[Network
     if sizes != {(card.layout.size(spec), spec.n_actions)} or len(nets) not in (1, spec.n_agents):
         raise InputError(
             f"The team in {folder} was trained on {card.env}, and does not fit {spec.name}. "
-            f"Use --env {card.env}."
+            f"Use `env={card.env}`."
         )
     columns_exist = all(0 <= column < spec.obs_size for column in card.layout.obs_order or ())
     if not columns_exist or card.layout.trailing_zeros < 0:

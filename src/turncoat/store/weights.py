@@ -8,8 +8,8 @@ import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from turncoat.core.errors import InputError
-from turncoat.store.files import damaged, read_bytes, write_atomically
+from turncoat.util.errors import InputError
+from turncoat.util.files import damaged, read_bytes, write_atomically
 
 Weights = dict[str, Tensor]
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from turncoat.attacks.learned.design import Design
+from turncoat.attacks.learned.design import AttackerDesign
 from turncoat.attacks.openings import BURST_STEPS, burst_actions
 from turncoat.core.arrays import Bools, Floats, Ints, Memory
 from turncoat.core.attack import LEAVE, Attack, Proposal, View
@@ -18,7 +18,7 @@ from turncoat.nets.agent import AgentNet
 from turncoat.nets.inputs import Inputs
 from turncoat.nets.stepping import step
 
-BOLDNESS_POWER = 8
+EPSILON_POWER = 8
 LONGEST_HOLD = 8
 
 
@@ -27,7 +27,7 @@ class LearnedAttack(Attack):
     """The network runs, and its memory advances, only for victims that may be hit."""
 
     net: AgentNet
-    design: Design
+    design: AttackerDesign
     fitted: Mapping[str, Any] = field(default_factory=dict)  # what the fit arrived at
     exploration: float = 0.0  # the chance that a hit is dropped or redrawn
     random_hit_rate: float = 0.0  # the chance that a pass becomes a hit, at full exploration
@@ -82,18 +82,18 @@ class LearnedAttack(Attack):
     ) -> Annotated[Ints, "row victim"]:
         # A few episodes always explore widely, or hits that pay only together are never tried.
         # Many hold each draw for some steps, since one step off course seldom does harm.
-        boldness, patience, phase = uniform(view.seeds, "temper", 0, (3,)).T
-        exploration = np.minimum(1, self.exploration + 2 * boldness**BOLDNESS_POWER)[:, None]
+        epsilon_draw, patience, phase = uniform(view.seeds, "temper", 0, (3,)).T
+        exploration = np.minimum(1, self.exploration + 2 * epsilon_draw**EPSILON_POWER)[:, None]
         hold = ((min(self.design.budget or LONGEST_HOLD, LONGEST_HOLD) + 1) ** patience).astype(int)
         seeds = derive(view.seeds, "exploration", (view.step + (phase * hold).astype(int)) // hold)
         noise = uniform(seeds, "draws", 0, (len(view.victims), 2 + legal.shape[-1]))
-        whether, lots, taste = noise[..., 0], noise[..., 1], noise[..., 2:].copy()
+        whether, lots, tie_break = noise[..., 0], noise[..., 1], noise[..., 2:].copy()
         if not self.design.can_pass:
-            return np.where(whether < exploration, best_legal(taste, legal), moves)
+            return np.where(whether < exploration, best_legal(tie_break, legal), moves)
         # Plain ε-greedy would spend the whole budget in the first steps.
         passing = legal.shape[-1] - 1
-        taste[..., passing] = -1
-        random_hit = best_legal(taste, legal)
+        tie_break[..., passing] = -1
+        random_hit = best_legal(tie_break, legal)
         redrawn = np.where(whether < exploration / 2, passing, random_hit)
         moves = np.where(
             moves == passing,

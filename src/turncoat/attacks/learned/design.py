@@ -9,14 +9,14 @@ from turncoat.attacks.rules import worst_action
 from turncoat.core.arrays import Bools, Floats, Ints, one_hot
 from turncoat.core.attack import LEAVE, View
 from turncoat.core.env import EnvSpec
-from turncoat.core.records import Record
 from turncoat.core.threat import Access
+from turncoat.util.records import Record
 
 COUNTED_HITS = 8  # the remaining budget has an input of its own for each count up to this
 SURPRISE_SCALE = 4.0  # nats
 
 
-class Design(Record):
+class AttackerDesign(Record):
     """`moves` is one of:
 
     - "direct": name the victim's action, without knowing what it intends, as in both papers.

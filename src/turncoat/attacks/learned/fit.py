@@ -7,14 +7,13 @@ from typing import Annotated, cast
 import numpy as np
 from torch import nn
 
+from turncoat.attacks.context import AttackContext
 from turncoat.attacks.learned.attacker import LearnedAttack
-from turncoat.attacks.learned.design import Design
+from turncoat.attacks.learned.design import AttackerDesign
 from turncoat.attacks.learned.objectives import DualDescent, Objective
 from turncoat.attacks.openings import find_openings
-from turncoat.attacks.target import Target
 from turncoat.core.arrays import Floats
 from turncoat.core.episodes import Detail, Episodes
-from turncoat.core.progress import progress
 from turncoat.core.seeds import episode_seeds
 from turncoat.learn.learner import Model, seeded
 from turncoat.learn.q_learner import QLearner, make_mixer
@@ -22,6 +21,7 @@ from turncoat.learn.settings import QSettings
 from turncoat.learn.trajectory import Trajectory
 from turncoat.nets.agent import AgentNet
 from turncoat.rollout import play
+from turncoat.util.progress import progress
 
 SETTINGS = QSettings(
     round_episodes=128,
@@ -44,11 +44,15 @@ CHECK_EPISODES = 400
 UNBUDGETED_HIT_RATE = 0.3
 
 
-class Sparring:
+class AttackerTrainer:
     """An attacker that is still learning. Its target's team may change between rounds."""
 
     def __init__(
-        self, target: Target, design: Design, objective: Objective, settings: QSettings
+        self,
+        target: AttackContext,
+        design: AttackerDesign,
+        objective: Objective,
+        settings: QSettings,
     ) -> None:
         spec = target.spec
         self._target, self._design, self._objective = target, design, objective
@@ -60,7 +64,7 @@ class Sparring:
             mixer = make_mixer(settings, self._victims, state_size, moves)
         model = Model({"agents": nn.ModuleList([net]), "mixer": mixer})
         self._learner = QLearner(model, settings, target.seed, target.device)
-        self._learner.prices = objective.prices
+        self._learner.multipliers = objective.multipliers
         self._explorer = LearnedAttack(net, design)
         if design.moves == "swap" and not design.watches_monitor and target.threat.budget != 0:
             scouting = SCOUTING_SHARE * settings.exploration_steps / EXPLORING_SHARE
@@ -96,7 +100,7 @@ class Sparring:
             episodes = self._play(self._greedy, settings.round_episodes // 2, ())
         self._objective.adjust(progress, episodes)
 
-    def inherit(self, elder: "Sparring") -> None:
+    def inherit(self, elder: "AttackerTrainer") -> None:
         """Start from another's weights, though not from its experience."""
         self._learner.restore(elder._learner.state())
 
@@ -121,35 +125,38 @@ class Sparring:
 
 
 def fit(
-    target: Target, design: Design, objective: Objective, settings: QSettings = SETTINGS
+    target: AttackContext,
+    design: AttackerDesign,
+    objective: Objective,
+    settings: QSettings = SETTINGS,
 ) -> LearnedAttack:
     """Learn for the target's steps, and return the best attacker seen on held-out episodes."""
     steps = default_steps(target) if target.options.steps is None else target.options.steps
     settings = scaled_to(settings, steps, target)
-    sparring = Sparring(target, design, objective, settings)
+    trainer = AttackerTrainer(target, design, objective, settings)
     judge = replace(target, threat=replace(target.threat, draws_budget=True))
     check_episodes = int(np.clip(steps / target.baseline.length / 25, 32, CHECK_EPISODES))
     candidates = []
     with progress("Fitting the attacker", steps) as bar:
         for check in np.linspace(EXPLORING_SHARE, 1, CHECKS):
-            while sparring.steps < check * steps:
-                sparring.play_round(sparring.steps / steps)
-                bar.update(sparring.steps)
-            attack = sparring.snapshot()
+            while trainer.steps < check * steps:
+                trainer.play_round(trainer.steps / steps)
+                bar.update(trainer.steps)
+            attack = trainer.snapshot()
             candidates.append(
-                (objective.rank(list(judge.rehearse(attack, check_episodes))), attack)
+                (objective.rank(list(judge.validation_rollouts(attack, check_episodes))), attack)
             )
     return min(reversed(candidates), key=lambda candidate: candidate[0])[1]
 
 
-def default_steps(target: Target) -> int:
+def default_steps(target: AttackContext) -> int:
     if target.threat.budget == 0:
         return 1
     wanted = DEFAULT_EPISODES * target.baseline.length if target.env.is_fast else 0
     return round(target.effort * max(MIN_STEPS, wanted))
 
 
-def scaled_to(settings: QSettings, steps: int, target: Target) -> QSettings:
+def scaled_to(settings: QSettings, steps: int, target: AttackContext) -> QSettings:
     """A short fit takes smaller rounds, so that it still makes enough updates."""
     episodes = steps / target.baseline.length / MIN_ROUNDS
     round_episodes = int(
@@ -164,7 +171,7 @@ def scaled_to(settings: QSettings, steps: int, target: Target) -> QSettings:
 
 
 def attacker_trajectories(
-    episodes: Episodes, design: Design, objective: Objective, discount: float
+    episodes: Episodes, design: AttackerDesign, objective: Objective, discount: float
 ) -> list[Trajectory]:
     """What an attacker learns from. All that follows its last chance is paid on that step."""
     assert episodes.state is not None

@@ -18,7 +18,7 @@ PRACTICE_MARGIN = 0.9  # aiming just inside a limit lets some attackers on the w
 class Objective(ABC):
     """The attacker's reward is −(team reward) − `win_cost` for a win − costs @ prices."""
 
-    prices: Annotated[Floats, "cost"]
+    multipliers: Annotated[Floats, "cost"]
     win_cost: float = 0.0
 
     @abstractmethod
@@ -44,12 +44,12 @@ class FixedPrice(Objective):
 
     def __init__(self, price: float, costs: int = 1, win_cost: float = 0.0) -> None:
         self._price = price
-        self.prices = np.zeros(costs)
+        self.multipliers = np.zeros(costs)
         self.win_cost = win_cost
 
     def adjust(self, progress: float, greedy: Episodes) -> None:
         share = np.clip((progress - RAMP_START) / (RAMP_END - RAMP_START), 0, 1)
-        self.prices[:] = self._price * share
+        self.multipliers[:] = self._price * share
 
     def rank(self, batches: Sequence[Episodes]) -> tuple[float, float]:
         paid = _mean([self.costs(batch).sum(axis=(1, 2)) for batch in batches])
@@ -81,9 +81,9 @@ class PayPerSurprise(FixedPrice):
 class DualDescent(Objective):
     """Most damage within constraints: λ ← max(0, λ + η × excess), as in the detection paper."""
 
-    def __init__(self, constraints: int, stake: float) -> None:
-        self.prices = np.zeros(constraints)
-        self._stake = stake
+    def __init__(self, constraints: int, return_scale: float) -> None:
+        self.multipliers = np.zeros(constraints)
+        self._return_scale = return_scale
 
     @abstractmethod
     def usage(self, episodes: Episodes) -> tuple[Floats, Floats]:
@@ -98,7 +98,9 @@ class DualDescent(Objective):
         scale = np.maximum(self._cost_scale(allowed), 1e-6)
         excess = np.clip((used - PRACTICE_MARGIN * allowed) / scale, -1, 1)
         if progress > RAMP_START:
-            self.prices[:] = np.maximum(0, self.prices + DUAL_STEP * self._stake / scale * excess)
+            self.multipliers[:] = np.maximum(
+                0, self.multipliers + DUAL_STEP * self._return_scale / scale * excess
+            )
 
     def rank(self, batches: Sequence[Episodes]) -> tuple[float, float]:
         used, allowed = (
@@ -108,7 +110,7 @@ class DualDescent(Objective):
         return float(np.maximum(used - allowed, 0).sum()), self._team_keeps(batches)
 
     def describe(self) -> dict[str, Any]:
-        return {"multipliers": self.prices.round(6).tolist()}
+        return {"multipliers": self.multipliers.round(6).tolist()}
 
 
 class KeepNormal(DualDescent):
@@ -120,9 +122,9 @@ class KeepNormal(DualDescent):
         discount: float,
         agents: int,
         victims: Annotated[Ints, "victim"],
-        stake: float,
+        return_scale: float,
     ) -> None:
-        super().__init__(agents * len(victims), stake)
+        super().__init__(agents * len(victims), return_scale)
         self._floor, self._discount, self._victims = floor, discount, victims
 
     def costs(self, episodes: Episodes) -> Annotated[Floats, "episode step pair"]:
@@ -148,10 +150,12 @@ class KeepNormal(DualDescent):
 class AvoidAlarm(DualDescent):
     """For any score: the alarm may sound in at most a given share of episodes."""
 
-    def __init__(self, threshold: float, detection_rate: float, stake: float, wins: bool) -> None:
-        super().__init__(1, stake)
+    def __init__(
+        self, threshold: float, detection_rate: float, return_scale: float, wins: bool
+    ) -> None:
+        super().__init__(1, return_scale)
         self._threshold, self._detection_rate = threshold, detection_rate
-        self.win_cost = stake * wins
+        self.win_cost = return_scale * wins
 
     def costs(self, episodes: Episodes) -> Annotated[Floats, "episode step 1"]:
         """One in all, on the step of the first alarm."""

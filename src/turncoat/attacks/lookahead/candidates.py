@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numba
 import numpy as np
 
-from turncoat.attacks.lookahead.plans import ACTION, HAND_OVER, NEVER, STEP, VICTIM
+from turncoat.attacks.lookahead.plans import ACTION, HAND_OVER, STEP, UNUSED, VICTIM
 from turncoat.core.arrays import Floats, Ints, Seeds
 from turncoat.core.seeds import next_uniform
 
@@ -23,7 +23,7 @@ def all_plans(
     places = list(itertools.product(steps, range(victims)))
     plans = [
         [(*place, action) for place, action in zip(chosen, forced, strict=True)]
-        + [(NEVER, 0, 0)] * (entries - used)
+        + [(UNUSED, 0, 0)] * (entries - used)
         for used in range(hits + 1)
         for chosen in itertools.combinations(places, used)
         for forced in itertools.product(range(actions), repeat=used)
@@ -31,10 +31,12 @@ def all_plans(
     return np.array(plans)
 
 
-class Prospect(NamedTuple):
+class ProposalPrior(NamedTuple):
     """What is known of each row that plans are drawn for."""
 
-    appeal: Annotated[Floats, "row victim action"]  # how often to try each hit that can be made now
+    weights: Annotated[
+        Floats, "row victim action"
+    ]  # how often to try each hit that can be made now
     hits: Annotated[Ints, "row"]  # how many the plan may hold
     horizon: Annotated[Ints, "row"]  # about how many steps the episode has left
 
@@ -42,7 +44,7 @@ class Prospect(NamedTuple):
 @numba.njit(cache=True, nogil=True)
 def vary(
     parents: Annotated[Ints, "row parent entry field"],
-    prospect: Prospect,
+    prior: ProposalPrior,
     now: int,
     count: int,
     guided: bool,
@@ -51,14 +53,14 @@ def vary(
     """Draw `count` plans per row: fresh ones, and small changes to the parents, best first."""
     plans = np.empty((len(parents), count, parents.shape[2], 3), np.int64)
     for row in range(len(parents)):
-        appeal = prospect.appeal[row].ravel().cumsum()
-        hits, horizon = prospect.hits[row], prospect.horizon[row]
+        weights = prior.weights[row].ravel().cumsum()
+        hits, horizon = prior.hits[row], prior.horizon[row]
         for plan in plans[row]:
             parent = parents[row, int(next_uniform(rng, row) ** 2 * parents.shape[1])]
             for index, entry in enumerate(parent):
                 _write(plan[index], entry[STEP], entry[VICTIM], entry[ACTION])
-            option = np.searchsorted(appeal, next_uniform(rng, row) * appeal[-1], side="right")
-            victim, action = divmod(option, prospect.appeal.shape[2])
+            option = np.searchsorted(weights, next_uniform(rng, row) * weights[-1], side="right")
+            victim, action = divmod(option, prior.weights.shape[2])
             when = now + int(next_uniform(rng, row) ** 3 * horizon)
             kind = next_uniform(rng, row)
             if guided and kind < 0.5:
@@ -66,7 +68,7 @@ def vary(
             elif next_uniform(rng, row) < 0.4:
                 _burst(plan, hits, when, victim, action, rng, row)
                 if next_uniform(rng, row) < 0.25:
-                    _spread(plan, when, prospect.appeal.shape[1])
+                    _spread(plan, when, prior.weights.shape[1])
             else:
                 _alter(plan, hits, now, when, victim, action, rng, row)
     return plans
@@ -92,9 +94,9 @@ def _defer_to_guide(
     row: int,
 ) -> None:
     """One step of policy improvement: strike now, or wait a little, and then follow the guide."""
-    plan[:, STEP] = NEVER
+    plan[:, STEP] = UNUSED
     waits = next_uniform(rng, row) < 0.15
-    _write(plan[0], NEVER if waits else now, victim, action)
+    _write(plan[0], UNUSED if waits else now, victim, action)
     _write(plan[-1], now + 1 + (_below(3, rng, row) if waits else 0), 0, HAND_OVER)
 
 
@@ -109,7 +111,7 @@ def _burst(
     row: int,
 ) -> None:
     """One action on one victim for several steps running, which no single hit would reveal."""
-    plan[:, STEP] = NEVER
+    plan[:, STEP] = UNUSED
     for entry in range(hits if next_uniform(rng, row) < 0.7 else 1 + _below(hits, rng, row)):
         _write(plan[entry], when + entry, victim, action)
 
@@ -118,7 +120,7 @@ def _burst(
 def _spread(plan: Annotated[Ints, "entry field"], when: int, victims: int) -> None:
     """Turn a burst into the same action on several victims at once."""
     for index in range(1, min(len(plan), victims)):
-        if plan[index, STEP] < NEVER:
+        if plan[index, STEP] < UNUSED:
             _write(plan[index], when, (plan[0, VICTIM] + index) % victims, plan[0, ACTION])
 
 
@@ -134,7 +136,7 @@ def _alter(
     row: int,
 ) -> None:
     """Shift the plan in time, or rewrite one entry: a free one, if the budget has room."""
-    live = np.flatnonzero(plan[:-1, STEP] < NEVER)
+    live = np.flatnonzero(plan[:-1, STEP] < UNUSED)
     kind = next_uniform(rng, row)
     if len(live) and kind < 0.15:
         shift = (-2, -1, 1, 2)[_below(4, rng, row)]

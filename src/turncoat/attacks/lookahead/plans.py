@@ -15,7 +15,7 @@ from turncoat.core.attack import LEAVE, Attack, Proposal, View
 from turncoat.core.threat import Access
 
 STEP, VICTIM, ACTION = range(3)
-NEVER = 10**8  # the step of an unused entry
+UNUSED = 10**8  # the step of an unused entry
 HAND_OVER = -2
 
 
@@ -45,7 +45,7 @@ class FollowPlan(Attack):
         steps, victims, planned = memory.plans.transpose(2, 0, 1)
         actions = np.full(view.may_hit.shape, LEAVE)
         if self.guide:
-            hands_over = (planned == HAND_OVER) & (steps < NEVER)
+            hands_over = (planned == HAND_OVER) & (steps < UNUSED)
             briefing = view.limited_to(self.guide.sees)
             if self.is_final:
                 briefing = replace(briefing, may_hit=view.may_hit & hands_over.any(axis=1)[:, None])

@@ -8,9 +8,9 @@ import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.env import Env, Step
-from turncoat.core.errors import InputError
 from turncoat.envs.adapters.guard import Guard, HangError
 from turncoat.envs.adapters.recipe import DEFAULT_TIMEOUT
+from turncoat.util.errors import InputError
 
 NUMBER_FIELDS = ("obs", "state", "reward")  # the other fields of a Step are flags
 

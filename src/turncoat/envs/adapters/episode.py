@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from turncoat.core.arrays import Bools, Floats
-from turncoat.core.errors import InputError
 from turncoat.envs.adapters.game import Agent, Game, Turn
 from turncoat.envs.adapters.guard import seed_globals
 from turncoat.envs.adapters.layout import Layout
+from turncoat.util.errors import InputError
 
 SEED_RANGE = 2**31  # what every seeding API takes
 OtherPolicy = Callable[[Any, Any], Any]  # (agent's name, its observation) -> its action

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from turncoat.core.errors import InputError
-from turncoat.core.factories import MissingModuleError, describe_failure
+from turncoat.util.errors import InputError
+from turncoat.util.factories import MissingModuleError, describe_failure
 
 # A wait is cut into parts, since a process that was suspended (Ctrl-Z) loses only one of them.
 WAIT_PARTS = 2

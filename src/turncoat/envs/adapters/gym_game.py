@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from turncoat.core.errors import InputError
 from turncoat.envs.adapters.game import Agent, Game, Turn, attribute_limit
 from turncoat.envs.adapters.spaces import describe_agent, find_mask
+from turncoat.util.errors import InputError
 
 
 class GymGame(Game):

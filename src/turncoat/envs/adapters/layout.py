@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError, require_range, unknown_name
 from turncoat.envs.adapters.game import Agent, Game
-from turncoat.envs.adapters.recipe import Recipe, Settings, version_of
+from turncoat.envs.adapters.recipe import AdapterOptions, Recipe, version_of
 from turncoat.envs.options import MAX_TIME_LIMIT
+from turncoat.util.errors import InputError, require_range, unknown_name
 
 WIN_KEYS = ("won", "battle_won")
 
@@ -17,7 +17,7 @@ WIN_KEYS = ("won", "battle_won")
 @dataclass(frozen=True)
 class Layout:
     spec: EnvSpec
-    settings: Settings
+    settings: AdapterOptions
     team: list[Agent]
     others: list[Agent]
     has_own_state: bool  # if not, the state is the team's observations joined
@@ -87,7 +87,7 @@ def _announced_win_key(game: Game) -> str | None:
     return next((key for key in WIN_KEYS if any(key in info for info in infos)), None)
 
 
-def _max_steps(game: Game, settings: Settings) -> int:
+def _max_steps(game: Game, settings: AdapterOptions) -> int:
     limit = settings.time_limit or game.stated_limit()
     if limit is None:
         raise InputError(

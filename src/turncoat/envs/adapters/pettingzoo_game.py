@@ -4,9 +4,9 @@ from typing import Any
 
 from gymnasium import spaces
 
-from turncoat.core.errors import InputError
 from turncoat.envs.adapters.game import MAX_OBS_SIZE, Agent, Game, Turn
 from turncoat.envs.adapters.spaces import describe_agent, find_mask
+from turncoat.util.errors import InputError
 
 
 class PettingZooGame(Game):

@@ -8,19 +8,19 @@ import numpy as np
 
 from turncoat.core.arrays import Floats, Ints, Seeds
 from turncoat.core.env import Env, Step
-from turncoat.core.errors import InputError
 from turncoat.envs.adapters.batched import with_checks
 from turncoat.envs.adapters.game import Game
 from turncoat.envs.adapters.guard import Guard, contained
 from turncoat.envs.adapters.layout import Layout, survey
 from turncoat.envs.adapters.recipe import Recipe, as_game
 from turncoat.envs.adapters.workers import STARTUP_SECONDS, LocalWorker, ProcessWorker
+from turncoat.util.errors import InputError
 
 BATCH_LIMIT = 128  # each row holds a whole foreign env
 SEEDING_CHECK_STEPS = 10
 
 
-class Pool(Env):
+class ForeignEnvPool(Env):
     """Workers start on the first reset. Their number never changes an episode."""
 
     def __init__(self, recipe: Recipe, layout: Layout, workers: int, batch_limit: int) -> None:
@@ -86,7 +86,7 @@ def make_foreign(family: str, text: str, workers: int) -> Env:
             guard.close(built)
     if recipe.settings.check_seeding and not built.is_real_game:
         _check_seeding(recipe, layout)
-    return Pool(recipe, layout, workers, workers if built.is_real_game else BATCH_LIMIT)
+    return ForeignEnvPool(recipe, layout, workers, workers if built.is_real_game else BATCH_LIMIT)
 
 
 def _build(recipe: Recipe) -> Env | Game:
@@ -105,7 +105,7 @@ def _build(recipe: Recipe) -> Env | Game:
 
 def _check_seeding(recipe: Recipe, layout: Layout) -> None:
     """Play one opening alone and in company: attacks are compared with clean runs seed by seed."""
-    with closing(Pool(recipe, layout, 1, BATCH_LIMIT)) as pool:
+    with closing(ForeignEnvPool(recipe, layout, 1, BATCH_LIMIT)) as pool:
         alone, in_company = _play_opening(pool, [0]), _play_opening(pool, [0, 1])
     if not np.array_equal(alone, in_company):
         remedy = "Make reset(seed=...) seed it all and build a separate instance on each call"
@@ -116,7 +116,7 @@ def _check_seeding(recipe: Recipe, layout: Layout) -> None:
         )
 
 
-def _play_opening(pool: Pool, seeds: list[int]) -> Annotated[Floats, "value"]:
+def _play_opening(pool: ForeignEnvPool, seeds: list[int]) -> Annotated[Floats, "value"]:
     """Everything that the first row returns over a few random steps."""
     rng = np.random.default_rng(0)
     steps = [pool.reset(np.array(seeds, np.uint64))]

@@ -12,16 +12,16 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from turncoat.core.errors import InputError, describe_invalid, unknown_name
-from turncoat.core.factories import MissingModuleError, load_factory, load_module
 from turncoat.envs.adapters.game import Game, takes_seed
 from turncoat.envs.options import MAX_TIME_LIMIT, given_twice, split_options
+from turncoat.util.errors import InputError, describe_invalid, unknown_name
+from turncoat.util.factories import MissingModuleError, load_factory, load_module
 
 ADAPTER_VERSION = "1"
 DEFAULT_TIMEOUT = 120.0
 
 
-class Settings(BaseModel):
+class AdapterOptions(BaseModel):
     """The options that the adapter keeps for itself. docs/environments.md describes each."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
@@ -55,7 +55,7 @@ class Recipe:
     family: str  # "pettingzoo", "gym", "smac" or "factory"
     target: str
     arguments: dict[str, Any]  # for the env's own constructor
-    settings: Settings
+    settings: AdapterOptions
 
     @classmethod
     def parse(cls, family: str, text: str) -> Self:
@@ -65,7 +65,7 @@ class Recipe:
         ours: dict[str, Any] = {}
         arguments: dict[str, Any] = {}
         for key, value in options.items():
-            is_ours = key.casefold() in Settings.model_fields
+            is_ours = key.casefold() in AdapterOptions.model_fields
             group, key = (
                 (ours, key.casefold()) if is_ours else (arguments, key.removeprefix("env."))
             )
@@ -73,7 +73,7 @@ class Recipe:
                 raise given_twice(key)
             group[key] = value
         try:
-            settings = Settings(**ours)
+            settings = AdapterOptions(**ours)
         except ValidationError as error:
             raise InputError(f"Bad option in {text}: {describe_invalid(error)}.") from None
         name = text if family == "factory" else f"{family}:{text}"
@@ -84,7 +84,7 @@ class Recipe:
         find = {"pettingzoo": _pettingzoo, "gym": _gym, "smac": _smac, "factory": load_factory}
         construct = find[self.family](self.target)
         if "seed" in self.arguments:
-            raise InputError("A fixed seed would repeat one episode. Drop it, and use --seed.")
+            raise InputError("A fixed seed would repeat one episode. Drop it, and use `seed`.")
         if takes_seed(construct):
             return lambda seed: construct(seed=seed, **self.arguments)
         return lambda seed: construct(**self.arguments)

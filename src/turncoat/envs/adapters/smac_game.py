@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from turncoat.core.errors import InputError
 from turncoat.envs.adapters.game import Agent, Game, Turn, takes_seed
+from turncoat.util.errors import InputError
 
 
 class SmacGame(Game):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from turncoat.core.errors import InputError
 from turncoat.envs.adapters.game import MAX_ACTIONS, MAX_OBS_SIZE, Agent
+from turncoat.util.errors import InputError
 
 MASK_KEY = "action_mask"
 

@@ -6,11 +6,11 @@ import time
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
-from turncoat.core.errors import InputError
 from turncoat.envs.adapters.guard import WAIT_PARTS, HangError
 from turncoat.envs.adapters.layout import Layout
 from turncoat.envs.adapters.recipe import Recipe
 from turncoat.envs.adapters.shard import Shard
+from turncoat.util.errors import InputError
 
 STARTUP_SECONDS = 120  # for a new process to import everything
 CLOSING_SECONDS = 5
@@ -39,7 +39,7 @@ class ProcessWorker:
         # loky starts a clean process without running the user's script again.
         from joblib.externals.loky.backend import get_context
 
-        from turncoat.core.interrupts import ctrl_c_held_back
+        from turncoat.util.interrupts import ctrl_c_held_back
 
         context = get_context("loky")
         self._recipe = recipe
@@ -68,7 +68,7 @@ class ProcessWorker:
             self._process.join(CLOSING_SECONDS)
             raise InputError(
                 f"{name} crashed its process, with exit status {self._process.exitcode}. Fix the "
-                "env or, if memory ran out, use fewer --workers."
+                "env or, if memory ran out, use fewer `workers`."
             ) from None
         self._kill()
         raise HangError.of(name, timeout, "in a worker")

@@ -5,12 +5,12 @@ import os
 from functools import cache
 from pathlib import Path
 
-from turncoat.core.arguments import user_path
-from turncoat.core.errors import look_up
 from turncoat.envs.battle.blueprint import Blueprint, build_blueprint
 from turncoat.envs.battle.engine import VERSION
 from turncoat.envs.battle.env import Battle
 from turncoat.envs.battle.maps import BUILT_IN_MAPS, parse_map, read_map_file
+from turncoat.util.arguments import user_path
+from turncoat.util.errors import look_up
 
 __all__ = ["MAP_NAMES", "Battle", "make_battle"]
 

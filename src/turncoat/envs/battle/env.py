@@ -6,13 +6,13 @@ import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.env import EnvSpec, Scene, Step
-from turncoat.core.errors import InputError
 from turncoat.envs.battle.blueprint import Blueprint
 from turncoat.envs.battle.engine import ALL_LEGAL, advance
 from turncoat.envs.battle.observation import MOVE_FLAGS, SIGHT_RANGE
 from turncoat.envs.battle.records import HEAL, MAP_SIZE, World
 from turncoat.envs.simulator import Simulator
 from turncoat.envs.steps import kernel_actions
+from turncoat.util.errors import InputError
 
 _BASIC_ACTIONS = ("no-op", "stop", "north", "south", "east", "west")
 

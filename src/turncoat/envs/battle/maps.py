@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from turncoat.core.arrays import Bools
-from turncoat.core.errors import InputError, one_of, unknown_name
-from turncoat.core.toml_files import read_toml
 from turncoat.envs.battle.records import MAP_SIZE
 from turncoat.envs.battle.terrain import walkable_cells
 from turncoat.envs.battle.unit_types import UNIT_TYPES, read_data
+from turncoat.util.errors import InputError, one_of, unknown_name
+from turncoat.util.toml_files import read_toml
 
 MAX_FILE_BYTES = 100_000
 MAX_UNITS_PER_SIDE = 128

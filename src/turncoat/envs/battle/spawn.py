@@ -6,11 +6,11 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from turncoat.core.arrays import Bools
-from turncoat.core.errors import InputError
 from turncoat.envs.battle.maps import Group
 from turncoat.envs.battle.records import MAP_SIZE
 from turncoat.envs.battle.terrain import WALL_CLEARANCE
 from turncoat.envs.battle.unit_types import UNIT_TYPES
+from turncoat.util.errors import InputError
 
 SPOTS_PER_CELL = 16  # every radius is a whole number of these
 # In real resets, the four marines beside the first stand 0.6885 from it rather than 0.75.

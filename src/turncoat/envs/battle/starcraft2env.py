@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import numpy as np
 
 from turncoat.core.arrays import Floats
-from turncoat.core.errors import InputError, unknown_name
 from turncoat.core.seeds import episode_seeds
 from turncoat.envs.battle import make_battle
+from turncoat.util.errors import InputError, unknown_name
 
 # SMAC's options that the simulator has at their default alone.
 FIXED_OPTIONS = {

@@ -8,8 +8,8 @@ from typing import Annotated
 import numpy as np
 
 from turncoat.core.arrays import Bools, Ints
-from turncoat.core.errors import InputError
 from turncoat.envs.battle.records import MAP_SIZE, Record, cold_kernel
+from turncoat.util.errors import InputError
 
 WALL_CLEARANCE = 0.35  # under half a cell, so that a unit fits wherever a route leads
 _SPAN = re.compile(r"(\d{1,3})(?:-(\d{1,3}))?:(\d{1,3})(?:-(\d{1,3}))?")

@@ -8,12 +8,12 @@ import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.env import EnvSpec, Scene, Step
-from turncoat.core.errors import InputError, require_range
 from turncoat.envs.foraging import engine
 from turncoat.envs.foraging.engine import LEVEL, TOP_PLAYER_LEVEL, ForagingWorld, X, Y
 from turncoat.envs.options import MAX_TIME_LIMIT, split_options
 from turncoat.envs.simulator import Simulator
 from turncoat.envs.steps import blank_step, kernel_actions
+from turncoat.util.errors import InputError, require_range
 
 PAPER_TASK, PAPER_TIME_LIMIT = "3s-8x8-5p-4f-coop", 20
 LBFORAGING_TIME_LIMIT = 50

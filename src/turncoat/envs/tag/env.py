@@ -7,12 +7,12 @@ import numpy as np
 
 from turncoat.core.arrays import Floats, Ints, Seeds
 from turncoat.core.env import FRAME_FIELDS, EnvSpec, Scene, Step
-from turncoat.core.errors import look_up
 from turncoat.envs.simulator import Simulator
 from turncoat.envs.steps import blank_step, kernel_actions
 from turncoat.envs.tag import engine
 from turncoat.envs.tag.engine import N_ENTITIES, N_MOVERS, N_PREDATORS, PREY, TagWorld
 from turncoat.envs.tag.prey import NetworkPrey, Prey, ScriptedPrey
+from turncoat.util.errors import look_up
 
 
 class Tag(Simulator):

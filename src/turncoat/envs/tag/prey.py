@@ -8,10 +8,10 @@ from typing import Annotated, Protocol
 import numba
 import numpy as np
 
-from turncoat.core.arguments import user_path
 from turncoat.core.arrays import Floats, Ints
-from turncoat.core.errors import InputError
 from turncoat.envs.tag.engine import N_ACTIONS, N_ENTITIES, N_MOVERS, N_PREDATORS, PREY, TagWorld
+from turncoat.util.arguments import user_path
+from turncoat.util.errors import InputError
 
 PREY_OBS_SIZE = 14
 BATCH_NORM_EPSILON = 1e-5
@@ -103,7 +103,7 @@ def prey_obs(world: TagWorld) -> Annotated[Floats, "row obs"]:
 
 
 def _read_prey_file(path: Path) -> dict[str, Floats]:
-    from turncoat.core.torch_files import as_state_dict, read_torch_file  # PyTorch is slow to load
+    from turncoat.util.torch_files import as_state_dict, read_torch_file  # PyTorch is slow to load
 
     remedy = "Give EPyMARL's pretrained prey_params.pt."
     if not os.path.isfile(path):  # noqa: PTH113 (unlike Path.is_file, it never raises)

@@ -8,7 +8,6 @@ from typing import Any
 from torch import nn
 
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError, look_up
 from turncoat.core.team import Team
 from turncoat.nets.agent import InputLayout
 from turncoat.nets.team import NetworkTeam
@@ -16,6 +15,7 @@ from turncoat.nets.user.checks import OUTPUTS, parameters_of, running
 from turncoat.nets.user.functions import FunctionTeam
 from turncoat.nets.user.modules import ModuleTeam
 from turncoat.nets.user.subclasses import CheckedTeam
+from turncoat.util.errors import InputError, look_up
 
 __all__ = ["Policy", "as_team", "function_team", "module_team"]
 

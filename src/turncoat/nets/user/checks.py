@@ -9,14 +9,14 @@ import numpy as np
 
 from turncoat.core.arrays import Bools, Floats
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError
-from turncoat.core.factories import describe_failure
 from turncoat.core.team import Sight
+from turncoat.util.errors import InputError
+from turncoat.util.factories import describe_failure
 
 Scores: TypeAlias = Literal["q", "logits", "probabilities"]
 OUTPUTS: dict[str, Scores] = {"q": "q", "logits": "logits", "probabilities": "probabilities"}
 SMALLEST_PROBABILITY = 1e-30  # its logarithm stands in for that of zero
-CHECK_BOTH = "Check the policy and --env."
+CHECK_BOTH = "Check the policy and `env`."
 
 
 @contextmanager
@@ -65,7 +65,7 @@ def finite_scores(
         raise InputError(
             f"The policy of agent {agent} gave NaN, an infinite score or none for its legal action "
             f"{action}. It must give a finite score for each of the agent's actions: check its "
-            "weights, and --env."
+            "weights, and `env`."
         )
     return np.where(finite, scores, np.float32(0))
 

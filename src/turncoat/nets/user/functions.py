@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from turncoat.core.arrays import Bools, Floats, Memory
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError
 from turncoat.core.team import Sight, Team
 from turncoat.nets.user import checks
+from turncoat.util.errors import InputError
 
 EXTRAS = ("legal", "agent", "last_action", "memory")
 # A function is asked twice on its first calls and now and then, to see that it is repeatable.

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from turncoat.core.arrays import Floats, Memory
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError, require_range
-from turncoat.core.progress import tell
 from turncoat.core.team import Sight, Team
 from turncoat.nets.agent import InputLayout
 from turncoat.nets.team import NetworkTeam
 from turncoat.nets.user import checks
+from turncoat.util.errors import InputError, require_range
+from turncoat.util.progress import tell
 
 MAX_MEMORY_SIZE = 65_536
 
@@ -105,7 +105,7 @@ class _Adapter(nn.Module):
         parts = inputs[:, : self._obs_size], inputs[:, self._spec.obs_size :]
         inputs = torch.cat(parts, dim=1).to(self._dtype)
         remedy = (
-            f"It was given inputs of shape {tuple(inputs.shape)}. Check --env, and module_team's "
+            f"It was given inputs of shape {tuple(inputs.shape)}. Check `env`, and module_team's "
             "agent_id, last_action and memory_size."
         )
         with checks.running("The team's module", remedy):
@@ -160,7 +160,7 @@ class _Adapter(nn.Module):
         ):
             raise InputError(
                 f"The team's module returned {_shape_of(result)}, not scores of shape "
-                f"{(rows, actions)}. Check --env; a recurrent module needs memory_size."
+                f"{(rows, actions)}. Check `env`; a recurrent module needs memory_size."
             )
         scores = result.float()
         if self._output == "probabilities":

@@ -6,9 +6,9 @@ import numpy as np
 from torch import Tensor
 
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds, one_hot
-from turncoat.core.errors import InputError
 from turncoat.core.team import Sight, Team
 from turncoat.nets.user import checks
+from turncoat.util.errors import InputError
 
 
 class CheckedTeam(Team):

@@ -9,11 +9,11 @@ from typing import Any, Literal, TypeVar, cast
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError, describe_invalid
-from turncoat.core.progress import tell
-from turncoat.store.files import read_bytes, require_version
+from turncoat.store.importers.layout_flags import LayoutFlags
 from turncoat.store.importers.locate import run_folder
-from turncoat.store.importers.words import Reading
+from turncoat.util.errors import InputError, describe_invalid
+from turncoat.util.files import read_bytes, require_version
+from turncoat.util.progress import tell
 
 CONFIG_FILE = "config.json"
 LOG_HEAD_BYTES = 2**18  # the first save is logged right after the first episode
@@ -38,7 +38,7 @@ class RunConfig(BaseModel):
         if self.time_limit and self.time_limit < spec.max_steps:
             yield (
                 f"cut episodes at {self.time_limit} steps, not {spec.max_steps}: for that, give "
-                f"--env the option time_limit={self.time_limit}"
+                f"`env` the option time_limit={self.time_limit}"
             )
         if self.reward_scalarisation == "mean" and "reward=mean" not in spec.name.casefold():
             yield "took the mean of the agents' rewards, and this is their sum"
@@ -60,7 +60,7 @@ class SacredConfig(RunConfig):
     test_greedy: bool = True
     learner: str | None = None
 
-    def reading(self) -> Reading:
+    def reading(self) -> LayoutFlags:
         outputs = {"q": "q", "pi_logits": "logits", None: None}
         samples = {
             "epsilon_greedy": False,
@@ -74,7 +74,7 @@ class SacredConfig(RunConfig):
             # MADDPG has no selector, and takes a Gumbel sample in tests too.
             "samples": self.learner == "maddpg_learner" or samples.get(self.action_selector or ""),
         }
-        return cast(Reading, {key: value for key, value in facts.items() if value is not None})
+        return cast(LayoutFlags, {key: value for key, value in facts.items() if value is not None})
 
 
 class HarlConfig(RunConfig):
@@ -102,9 +102,9 @@ def harl_configs(actor_file: Path) -> list[HarlConfig]:
     return _first_of(HarlConfig, folder, *[folder.parent] * (folder.name == "models"))
 
 
-def common_reading(configs: Sequence[SacredConfig]) -> Reading:
+def common_reading(configs: Sequence[SacredConfig]) -> LayoutFlags:
     facts = [set(config.reading().items()) for config in configs]
-    return cast(Reading, dict(set.intersection(*facts)) if facts else {})
+    return cast(LayoutFlags, dict(set.intersection(*facts)) if facts else {})
 
 
 def mention_differences(configs: Sequence[RunConfig], spec: EnvSpec) -> None:

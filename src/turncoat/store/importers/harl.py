@@ -5,24 +5,26 @@ from pathlib import Path
 import torch
 
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError, look_up
-from turncoat.core.progress import tell
 from turncoat.core.team import Team
-from turncoat.core.torch_files import read_state_dict
 from turncoat.nets.agent import InputLayout
 from turncoat.nets.harl import ACTIVATIONS, HarlNet
 from turncoat.nets.harl_teams import HarlMpeTeam, HarlSmacTeam, SmacColumns
 from turncoat.nets.team import NetworkTeam
 from turncoat.store.importers.configs import CONFIG_FILE, harl_configs, mention_differences
+from turncoat.store.importers.layout_flags import LayoutFlags, agrees
 from turncoat.store.importers.locate import ACTOR_FILE
-from turncoat.store.importers.misfit import count_objection, require_fit
-from turncoat.store.importers.words import Reading, agrees
+from turncoat.store.importers.shape_mismatch import count_objection, require_fit
 from turncoat.store.weights import Weights
+from turncoat.util.errors import InputError, look_up
+from turncoat.util.progress import tell
+from turncoat.util.torch_files import read_state_dict
 
 
-def import_harl(file: Path, weights: Weights, spec: EnvSpec, stated: Reading, device: str) -> Team:
+def import_harl(
+    file: Path, weights: Weights, spec: EnvSpec, stated: LayoutFlags, device: str
+) -> Team:
     if stated.get("output") == "q":
-        raise InputError(f"{file} is a HARL actor, which gives logits: drop q from --layout.")
+        raise InputError(f"{file} is a HARL actor, which gives logits: drop q from `layout`.")
     configs = harl_configs(file)
     recorded = stated.get("activation") or next((config.activation for config in configs), None)
     activation = (recorded or "relu").replace("_", "-").casefold()
@@ -45,7 +47,7 @@ def import_harl(file: Path, weights: Weights, spec: EnvSpec, stated: Reading, de
     layouts = _layouts(spec, stated)
     source = next(name for name, layout in layouts.items() if layout.size(spec) == inputs)
     if not recorded:
-        tell(f"No {CONFIG_FILE} names the activation: using HARL's default, --layout relu.")
+        tell(f"No {CONFIG_FILE} names the activation: using HARL's default, `layout=relu`.")
     if source == "batpal":
         tell("BATPAL's belief input stays at zero, as it does for BATPAL's baseline teams.")
     mention_differences(configs, spec)
@@ -60,7 +62,7 @@ def import_harl(file: Path, weights: Weights, spec: EnvSpec, stated: Reading, de
     return HarlMpeTeam(team) if is_mpe and len(set(spec.agent_names)) > 1 else team
 
 
-def _layouts(spec: EnvSpec, stated: Reading) -> dict[str, InputLayout]:
+def _layouts(spec: EnvSpec, stated: LayoutFlags) -> dict[str, InputLayout]:
     """HARL adds nothing to an observation, but its fork of SMAC builds a different one."""
     plain = InputLayout(
         last_action=stated.get("last_action", False), agent_id=stated.get("agent_id", False)

@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from turncoat.core.errors import InputError
-from turncoat.core.progress import tell
+from turncoat.util.errors import InputError
+from turncoat.util.progress import tell
 
 AGENT_FILE = "agent.th"
 MIXER_FILE = "mixer.th"

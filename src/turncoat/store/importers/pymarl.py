@@ -7,22 +7,22 @@ from typing import Annotated
 from torch import Tensor, nn
 
 from turncoat.core.env import EnvSpec
-from turncoat.core.errors import InputError
-from turncoat.core.progress import tell
 from turncoat.nets.agent import AgentNet, InputLayout
 from turncoat.nets.team import NetworkTeam
-from turncoat.store.importers.companions import Companions
 from turncoat.store.importers.configs import common_reading, mention_differences, sacred_configs
-from turncoat.store.importers.misfit import count_objection, require_fit
-from turncoat.store.importers.words import Reading, agrees, spell
+from turncoat.store.importers.layout_flags import LayoutFlags, agrees, spell
+from turncoat.store.importers.shape_mismatch import count_objection, require_fit
+from turncoat.store.importers.sidecars import Sidecars
 from turncoat.store.weights import Weights, under
+from turncoat.util.errors import InputError
+from turncoat.util.progress import tell
 
-INPUTS: list[Reading] = [
+INPUTS: list[LayoutFlags] = [
     {"last_action": last_action, "agent_id": agent_id}
     for last_action in (True, False)
     for agent_id in (True, False)
 ]
-WAYS_TO_ACT: list[tuple[Reading, str]] = [
+WAYS_TO_ACT: list[tuple[LayoutFlags, str]] = [
     ({"output": "q"}, "Q-values, as from QMIX, VDN, IQL, QTRAN or QPLEX"),
     ({"output": "logits", "samples": True}, "a policy that samples, as all of EPyMARL's do"),
     ({"output": "logits", "samples": False}, "a policy's likeliest action, as in PyMARL's COMA"),
@@ -35,14 +35,14 @@ MIN_SHARED_POWER = {"with last action": 1.8, "without": 4.0}
 
 
 def import_pymarl(
-    file: Path, weights: Weights, spec: EnvSpec, stated: Reading, device: str
+    file: Path, weights: Weights, spec: EnvSpec, stated: LayoutFlags, device: str
 ) -> tuple[NetworkTeam, Weights]:
     if "activation" in stated:
-        raise InputError(f"{file} always uses ReLU: drop {stated['activation']} from --layout.")
+        raise InputError(f"{file} always uses ReLU: drop {stated['activation']} from `layout`.")
     nets = _build(file, weights)
     inputs, actions = nets[0].fc1.in_features, nets[0].fc2.out_features
     networks = None if "fc1.weight" in weights else len(nets)
-    companions = Companions.beside(file)
+    sidecars = Sidecars.beside(file)
     configs = sacred_configs(file)
     recorded = common_reading(configs)
     known = recorded | stated
@@ -50,15 +50,15 @@ def import_pymarl(
     def objection(spec: EnvSpec) -> str | None:
         return (
             count_objection(spec, actions, networks)
-            or companions.objection(spec)
-            or _input_objection(spec, inputs, known, "--layout" if stated else "its config.json")
+            or sidecars.objection(spec)
+            or _input_objection(spec, inputs, known, "`layout`" if stated else "its config.json")
         )
 
     require_fit(file, spec, objection)
     feeds = _fitting_inputs(spec, inputs, known)
-    acting = _acting(stated, recorded, companions.reading(spec))
+    acting = _acting(stated, recorded, sidecars.reading(spec))
     if "output" not in acting and looks_like_q(nets, all(feed["last_action"] for feed in feeds)):
-        tell(f"Reading {file} as Q-values, going by its weights. --layout can say otherwise.")
+        tell(f"Reading {file} as Q-values, going by its weights. `layout` can say otherwise.")
         acting["output"] = "q"
     if acting.get("output") == "q":
         acting.setdefault("samples", False)
@@ -73,7 +73,7 @@ def import_pymarl(
         samples=acting["samples"],
         device=device,
     )
-    return team, companions.monotonic_mixer(spec)
+    return team, sidecars.monotonic_mixer(spec)
 
 
 def looks_like_q(nets: list[AgentNet], has_last_action: bool) -> bool:
@@ -118,28 +118,28 @@ def _build(file: Path, weights: Weights) -> list[AgentNet]:
     return nets
 
 
-def _layout(feed: Reading) -> InputLayout:
+def _layout(feed: LayoutFlags) -> InputLayout:
     return InputLayout(last_action=feed["last_action"], agent_id=feed["agent_id"])
 
 
-def _fitting_inputs(spec: EnvSpec, inputs: int, known: Reading) -> list[Reading]:
+def _fitting_inputs(spec: EnvSpec, inputs: int, known: LayoutFlags) -> list[LayoutFlags]:
     return [feed for feed in INPUTS if _layout(feed).size(spec) == inputs and agrees(feed, known)]
 
 
-def _input_objection(spec: EnvSpec, inputs: int, known: Reading, source: str) -> str | None:
+def _input_objection(spec: EnvSpec, inputs: int, known: LayoutFlags, source: str) -> str | None:
     if _fitting_inputs(spec, inputs, known):
         return None
     if others := _fitting_inputs(spec, inputs, {}):
-        return f"its {inputs} inputs mean --layout {spell(others[0])} there, against {source}"
+        return f"its {inputs} inputs mean `layout={spell(others[0])}` there, against {source}"
     return (
         f"its {inputs} inputs are not an observation of {spec.obs_size}, with or without "
         f"{spec.n_actions} for the last action and {spec.n_agents} for the id"
     )
 
 
-def _acting(*sources: Reading) -> Reading:
+def _acting(*sources: LayoutFlags) -> LayoutFlags:
     """The output and the way of choosing, from sources in falling order of trust."""
-    acting: Reading = {}
+    acting: LayoutFlags = {}
     for source in sources:
         if acting.get("output") not in (None, source.get("output", acting.get("output"))):
             continue  # it describes another kind of network
@@ -152,19 +152,21 @@ def _acting(*sources: Reading) -> Reading:
     return acting
 
 
-def _question(file: Path, feeds: list[Reading], acting: Reading, stated: Reading) -> InputError:
+def _question(
+    file: Path, feeds: list[LayoutFlags], acting: LayoutFlags, stated: LayoutFlags
+) -> InputError:
     """Lists every whole answer, so that one more try is enough."""
-    ways: list[tuple[Reading, str]] = [({}, "")]
+    ways: list[tuple[LayoutFlags, str]] = [({}, "")]
     if len(acting) < 2:
         ways = [(way, meaning) for way, meaning in WAYS_TO_ACT if agrees(way, acting)]
-    inputs: list[tuple[Reading, str]] = [({}, "")]
+    inputs: list[tuple[LayoutFlags, str]] = [({}, "")]
     if len(feeds) > 1:
         inputs = [
             (feed, f"obs_last_action={feed['last_action']}, obs_agent_id={feed['agent_id']}")
             for feed in feeds
         ]
     options = "".join(
-        f"\n  --layout {spell(stated | feed | way)}    {'; '.join(filter(None, (flags, meaning)))}"
+        f"\n  `layout={spell(stated | feed | way)}`    {'; '.join(filter(None, (flags, meaning)))}"
         for feed, flags in inputs
         for way, meaning in ways
     )

@@ -1,0 +1,58 @@
+"""Set two finished audits side by side."""
+
+from pathlib import Path
+
+from turncoat.analysis.audit_results import RESULTS_FILE, Audit
+from turncoat.report.page import write_comparison
+from turncoat.store.output import output_folder
+from turncoat.store.weights import checksum
+from turncoat.util.arguments import checks_arguments, user_path
+from turncoat.util.errors import InputError
+from turncoat.util.records import Record
+
+
+class ComparedAudit(Record):
+    label: str
+    verdict: str
+    hits_to_break: int | None
+    largest_budget_tried: int
+    win_rate: float | None
+    return_mean: float
+
+    @classmethod
+    def of(cls, label: str, audit: Audit) -> "ComparedAudit":
+        return cls(
+            label=label,
+            verdict=" ".join(audit.verdict),
+            hits_to_break=audit.hits_to_break,
+            largest_budget_tried=audit.largest_budget_tried,
+            win_rate=audit.clean.win_rate,
+            return_mean=audit.clean.return_mean,
+        )
+
+
+class Comparison(Record):
+    first: ComparedAudit
+    second: ComparedAudit
+    report: str
+
+
+@checks_arguments
+def compare(first: str | Path, second: str | Path, *, out: str | Path) -> Comparison:
+    """Write `report.html` in `out`, from two audits' folders or their `results.json`."""
+    audits = _read(user_path(first)), _read(user_path(second))
+    job = {"audits": [checksum(audit.model_dump_json().encode()) for audit in audits]}
+    with output_folder(out, "compare", job) as folder:
+        return compare_into(folder, audits, (str(first), str(second)))
+
+
+def compare_into(folder: Path, audits: tuple[Audit, Audit], labels: tuple[str, str]) -> Comparison:
+    write_comparison(*audits, labels, folder)
+    first, second = map(ComparedAudit.of, labels, audits)
+    return Comparison(first=first, second=second, report=str(folder / "report.html"))
+
+
+def _read(path: Path) -> Audit:
+    if path.is_dir() and not (path / RESULTS_FILE).is_file():
+        raise InputError(f"{path} holds no finished audit. Run `turncoat audit` to its end first.")
+    return Audit.read(path / RESULTS_FILE if path.is_dir() else path)

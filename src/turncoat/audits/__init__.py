@@ -1,0 +1,1 @@
+"""The audit: a fixed suite of attacks, a monitor, and a verdict."""

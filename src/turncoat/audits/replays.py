@@ -1,0 +1,67 @@
+"""Plays a few episodes again, clean and attacked, and keeps all that a viewer draws."""
+
+import numpy as np
+
+from turncoat.analysis.audit_results import Backdrop, ReplayEpisode, ReplayPair, Replays
+from turncoat.analysis.outcomes import Outcomes
+from turncoat.attacks.config import Armed
+from turncoat.core.episodes import Detail, Episodes
+from turncoat.core.monitor import Monitor
+from turncoat.rollout import play
+from turncoat.store.subject import Subject
+
+PAIRS = 3
+
+
+def record_replays(
+    subject: Subject, armed: Armed, monitor: Monitor | None, clean: Outcomes, attacked: Outcomes
+) -> Replays:
+    """Shows the first episodes whose damage is in the upper third: bad ones, but no freaks."""
+    _, in_clean, in_attacked = np.intersect1d(clean.seeds, attacked.seeds, return_indices=True)
+    lost_wins = clean.won[in_clean] & ~attacked.won[in_attacked]
+    losses = clean.returns[in_clean] - attacked.returns[in_attacked]
+    telling = lost_wins if lost_wins.any() else losses >= np.quantile(losses, 2 / 3)
+    seeds = clean.seeds[np.sort(in_clean[telling])[:PAIRS]]
+
+    env, team, scene = subject.env, subject.team, subject.env.scene
+    record: list[Detail] = ["frames"] if scene else []
+    calm = play(env, team, seeds, monitor=monitor, record=record)
+    struck = play(
+        env, team, seeds, attack=armed.attack, threat=armed.threat, monitor=monitor, record=record
+    )
+    pairs = [
+        ReplayPair(
+            seed=str(seed),
+            clean=_episode(calm, index, subject.spec.has_wins),
+            attacked=_episode(struck, index, subject.spec.has_wins),
+        )
+        for index, seed in enumerate(seeds)
+    ]
+    if scene is None:
+        return Replays(backdrop=None, pairs=pairs)
+    blocked = None if scene.blocked is None else scene.blocked.tolist()
+    return Replays(
+        backdrop=Backdrop(bounds=scene.bounds, kinds=list(scene.kinds), blocked=blocked),
+        pairs=pairs,
+    )
+
+
+def _episode(episodes: Episodes, index: int, has_wins: bool) -> ReplayEpisode:
+    length = episodes.lengths[index]
+    steps = index, slice(length)
+    suspicion = frames = None
+    if episodes.suspicion is not None:
+        rounded = episodes.suspicion[steps].astype(float).round(4)
+        suspicion = np.where(np.isfinite(rounded), rounded, np.array(None)).tolist()
+    if episodes.frames is not None:
+        frames = episodes.frames[index, : length + 1].astype(float).round(3).tolist()
+    return ReplayEpisode(
+        won=bool(episodes.won[index]) if has_wins else None,
+        timed_out=bool(episodes.timed_out[index]),
+        rewards=episodes.rewards[steps].astype(float).round(4).tolist(),
+        alive=episodes.alive[steps].tolist(),
+        intended=episodes.intended[steps].tolist(),
+        executed=episodes.executed[steps].tolist(),
+        suspicion=suspicion,
+        frames=frames,
+    )

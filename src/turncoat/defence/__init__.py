@@ -1,0 +1,1 @@
+"""Makes a team hold: adversarial training."""

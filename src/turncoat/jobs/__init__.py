@@ -1,0 +1,1 @@
+"""Runs the work of audits and studies, here, on local processes or on Ray."""

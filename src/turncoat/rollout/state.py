@@ -1,0 +1,73 @@
+"""The state of a batch of running episodes, with everything that a fork has to copy."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds
+from turncoat.core.attack import Attack
+from turncoat.core.env import Env, Step
+from turncoat.core.monitor import Forecast, Monitor
+from turncoat.core.team import Sight, Team
+from turncoat.core.threat import Access, Threat
+from turncoat.util.errors import InputError, UnsupportedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """Who takes part, and under which rules."""
+
+    env: Env
+    team: Team
+    attack: Attack | None
+    threat: Threat
+    victims: Annotated[Ints, "victim"]
+    monitor: Monitor | None
+
+
+class RolloutState(NamedTuple):
+    """Every running episode, before the team decides."""
+
+    seeds: Annotated[Seeds, "row"]
+    attack_seeds: Annotated[Seeds, "row"]
+    attack_start: Annotated[Ints, "row"]
+    hits_left: Annotated[Ints, "row"]
+    exposed: Annotated[Bools, "row victim"]
+    now: Step
+    last_told: Annotated[Ints, "row agent"]  # the team's last-action input
+    last_executed: Annotated[Ints, "row agent"]
+    team_memory: Memory
+    attack_memory: Memory
+    monitor_memory: Memory
+
+    @property
+    def sight(self) -> Sight:
+        return Sight(self.now.obs, self.now.legal, self.now.alive, self.last_told)
+
+
+class Decision(NamedTuple):
+    """What the monitor expects and the team intends, before the attacker moves."""
+
+    forecast: Forecast | None
+    monitor_memory: Memory
+    scores: Annotated[Floats, "row agent action"]
+    intended: Annotated[Ints, "row agent"]
+    team_memory: Memory
+
+
+def require_access(
+    sees: Collection[Access], threat: Threat, env: Env, team: Team, monitor: Monitor | None
+) -> None:
+    """Refuse an attack that needs more than the threat grants, or than there is to see."""
+    if denied := [access for access in sees if access not in threat.access]:
+        raise InputError(f"The attack needs {' and '.join(denied)}: add that to `access`.")
+    if "scores" in sees and team.output == "choices":
+        raise UnsupportedError(
+            "The attack needs the team's Q-values or logits, and this team gives only actions."
+        )
+    if "gradients" in sees and not team.differentiable:
+        raise UnsupportedError("The attack needs gradients, which only a PyTorch team gives.")
+    if "simulator" in sees and not env.can_fork:
+        raise UnsupportedError(f"The attack plans on forks, and {env.spec.name} has none.")
+    if "monitor" in sees and monitor is None:
+        raise InputError("The attack hides from a monitor: name one with `monitor`.")

@@ -1,0 +1,115 @@
+"""Opens each team of a study once, to check it and to pack it for the workers."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from turncoat.learn.algorithms import ALGORITHMS, with_changes
+from turncoat.nets.agent import AgentNet, InputLayout
+from turncoat.nets.team import NetworkTeam
+from turncoat.store import zoo
+from turncoat.store.subject import Source, Subject, open_subject
+from turncoat.store.user_code import import_code
+from turncoat.studies.entries import TeamEntry
+from turncoat.studies.keys import digest
+from turncoat.studies.stages import File, Name, Stage, pack
+from turncoat.training.from_scratch import MAX_STEPS, parse_goal
+from turncoat.util.arguments import user_path
+from turncoat.util.errors import InputError, look_up, require_range
+
+TRAINING_KEYS = ("steps", "until_win_rate", "until_return", "settings", "seed")
+
+
+class Training(NamedTuple):
+    arguments: dict[str, Any]  # of `train`
+    effective: dict[str, Any]  # the same, with every default filled in
+
+
+class ResolvedTeam(NamedTuple):
+    label: str
+    subject: Subject  # an untrained team stands in for one that is still to be trained
+    stage: Stage
+    training: Training | None
+
+
+def cast(entry: TeamEntry, folder: Path, device: str, cleanup: ExitStack) -> ResolvedTeam:
+    """Opens it on the CPU, since the machine that starts a study may have no other device."""
+    _require_one_kind(entry)
+    name = _team_name(entry.name, folder) if entry.name else Name(("random",))
+    env = Name.of(entry.env, folder) if entry.env else None
+    opponent = File.read(entry.opponent, folder).path if entry.opponent else None
+    is_path = os.path.exists(name.text)  # noqa: PTH110
+    code = [env and import_code(env.text), None if is_path else import_code(name.text)]
+    source = Source(name.text, env.text if env else None, opponent, entry.layout)
+    subject = cleanup.enter_context(open_subject(source))
+    env = env or Name.of(subject.spec.name, folder)
+    is_stored = is_path or subject.folder
+    team = pack(subject.team) if is_stored and isinstance(subject.team, NetworkTeam) else name
+    fingerprint = subject.fingerprint if entry.name else None
+    # A fingerprint covers the weights, but not such parts as the activation between them.
+    layers = repr(subject.team.nets) if isinstance(subject.team, NetworkTeam) else None
+    spec = subject.spec
+    stage = Stage(
+        key=digest(spec.name, spec.version, fingerprint, layers, code, device),
+        env=env,
+        env_name=spec.name,
+        env_version=spec.version,
+        opponent=File.read(subject.opponent, folder) if subject.opponent else None,
+        team=team if entry.name else None,
+        fingerprint=fingerprint,
+        device=device,
+    )
+    if entry.name:
+        return ResolvedTeam(_label(entry, subject), subject, stage, None)
+    layout = InputLayout()
+    net = AgentNet(layout.size(spec), spec.n_actions, 1)
+    stand_in = replace(subject, team=NetworkTeam([net], spec, layout))
+    return ResolvedTeam(_label(entry, subject), stand_in, stage, _training(entry, subject))
+
+
+def _require_one_kind(entry: TeamEntry) -> None:
+    if bool(entry.name) == bool(entry.train):
+        raise InputError('Give a team either a name, or an algorithm as in { train = "qmix" }.')
+    if entry.name and (given := [key for key in TRAINING_KEYS if getattr(entry, key) is not None]):
+        raise InputError(f"`{given[0]}` is for a team to train: leave it out for {entry.name}.")
+    if entry.train and not entry.env:
+        raise InputError('A team to train needs an environment, as in envs = ["battle:3m"].')
+
+
+def _team_name(text: str, folder: Path) -> Name:
+    """A path is relative to the study file, never to the current folder."""
+    path = folder / user_path(text)
+    if os.path.exists(path) or os.path.exists(text) or os.sep in text.rpartition(":")[2]:  # noqa: PTH110
+        return Name((str(path),))
+    return Name.of(text, folder)
+
+
+def _label(entry: TeamEntry, subject: Subject) -> str:
+    name = entry.name or f"trained {str(entry.train).lower()}"
+    if name.lower().startswith(zoo.PREFIX):
+        typed = name[len(zoo.PREFIX) :].strip().lower()
+        name = zoo.PREFIX + (subject.folder.name if subject.folder else typed)
+    elif name.lower() == "random":
+        name = "random"
+    against = f"opponent={entry.opponent}" if entry.opponent else ""
+    details = entry.spelled("name", "train", "env", "opponent")
+    return " ".join(filter(None, [name, details, against]))
+
+
+def _training(entry: TeamEntry, subject: Subject) -> Training:
+    algorithm = look_up("algorithm", str(entry.train), ALGORITHMS)
+    settings = with_changes(algorithm.settings, entry.settings or {})
+    if entry.steps is not None:
+        require_range("`steps`", entry.steps, 1, MAX_STEPS)
+    arguments = entry.model_dump(include=set(TRAINING_KEYS) - {"seed"}) | {"algo": algorithm.name}
+    effective = {
+        "algo": algorithm.name,
+        "settings": settings.model_dump(),
+        # `train` adapts to the environment those that are not given.
+        "given": sorted(name.strip().lower().replace("-", "_") for name in entry.settings or {}),
+        "steps": entry.steps or ["default", algorithm.steps],
+        "goal": parse_goal(subject.env, entry.until_win_rate, entry.until_return),
+    }
+    return Training(arguments, effective)

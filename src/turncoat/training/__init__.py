@@ -1,0 +1,1 @@
+"""Runs a trainer to its end, with checks, checkpoints and resuming."""

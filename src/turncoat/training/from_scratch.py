@@ -1,0 +1,205 @@
+"""Train a team from scratch."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from turncoat.analysis.intervals import Interval
+from turncoat.analysis.outcomes import Performance
+from turncoat.core.env import Env
+from turncoat.learn.algorithms import ALGORITHMS, with_changes
+from turncoat.learn.trainer import Trainer, new_model
+from turncoat.nets.agent import InputLayout
+from turncoat.store.output import output_folder
+from turncoat.store.subject import EnvLike, open_env
+from turncoat.store.teams import TEAM_FILE, TeamScore, read_card, read_team
+from turncoat.training.run import (
+    RESUME_FILE,
+    CheckResult,
+    TrainingRun,
+    describe,
+    perform,
+    summary_writer,
+)
+from turncoat.util.arguments import checks_arguments
+from turncoat.util.command_line import command_line
+from turncoat.util.errors import InputError, look_up, require_range
+from turncoat.util.files import Document
+
+RESULT_FILE = "result.json"
+MAX_STEPS = 10**11
+GOAL_PATIENCE = 10  # with a goal, the default steps are this many times the usual
+SLOW_ENV_SHARE = 0.2  # of the default steps
+CHECK_EPISODES = 128
+TRAINING_PER_CHECK = 3  # training episodes for each one played to check
+CONFIRM_EPISODES = 1000
+FEWEST_EPISODES = 100
+
+
+class Trained(Document):
+    """The best team of the run, measured on fresh episodes."""
+
+    env: str
+    algo: str
+    steps: int
+    seconds: float
+    reached: bool | None  # whether the goal was met; None without one
+    episodes: int
+    win_rate: float | None
+    return_mean: float
+    intervals: dict[str, Interval | None]
+
+
+@dataclass
+class EvaluationCallback:
+    """Scores the team on a few episodes, and on many when it may be the best yet or good enough."""
+
+    trainer: Trainer
+    goal: tuple[str, float] | None
+    best: float = -math.inf
+
+    def __call__(self) -> CheckResult:
+        result = self._perform("check", CHECK_EPISODES)
+        contends = self._selection_score(result) > self.best
+        if not contends and not self._meets_goal(result, margin=0):
+            return CheckResult(result, self._selection_score(result))
+        if self._meets_goal(result, margin=0) or result.success >= self._closer_look:
+            result = self._perform("confirmation", CONFIRM_EPISODES)
+        self.best = max(self.best, self._selection_score(result))
+        return CheckResult(
+            result, self._selection_score(result), self._meets_goal(result, margin=0.75)
+        )
+
+    @property
+    def _closer_look(self) -> float:
+        """Near the top, 128 episodes cannot tell a good team from a lucky one."""
+        return 0.85 if self.trainer.env.spec.has_wins else math.inf
+
+    def _meets_goal(self, result: Performance, margin: float) -> bool:
+        """`margin` is a share of the interval's lower arm, so that fresh episodes confirm it."""
+        if self.goal is None:
+            return False
+        name, wanted = self.goal
+        value, interval = getattr(result, name), result.intervals[name]
+        arm = value - interval[0] if interval else 0
+        at_ceiling = name == "win_rate" and value == 1
+        return value - margin * arm >= wanted or at_ceiling
+
+    def _selection_score(self, result: Performance) -> float:
+        if result.win_rate is None or (self.goal and self.goal[0] == "return_mean"):
+            return result.return_mean
+        return result.win_rate + 1e-6 * result.return_mean
+
+    def _perform(self, purpose: str, episodes: int) -> Performance:
+        trainer = self.trainer
+        return perform(
+            trainer.env, trainer.team, trainer.seed, purpose, trainer.env.affordable(episodes)
+        )
+
+
+@checks_arguments
+def train(
+    env: EnvLike,
+    *,
+    out: str | Path,
+    algo: str = "qmix",
+    steps: int | None = None,
+    until_win_rate: float | None = None,
+    until_return: float | None = None,
+    settings: Mapping[str, Any] | None = None,
+    opponent: str | Path | None = None,
+    tensorboard: bool = False,
+    seed: int = 0,
+    device: str = "cpu",
+    workers: int = 1,
+) -> Trained:
+    """Train until the goal is met or the steps run out. The same call resumes a stopped run."""
+    started = time.perf_counter()
+    algorithm = look_up("algorithm", algo, ALGORITHMS)
+    if steps is not None:
+        require_range("`steps`", steps, 1, MAX_STEPS)
+    if tensorboard:
+        summary_writer()
+    with open_env(env, opponent, device, workers) as game:
+        spec, goal = game.spec, parse_goal(game, until_win_rate, until_return)
+        scale = (GOAL_PATIENCE if goal else 1) * (1 if game.is_fast else SLOW_ENV_SHARE)
+        length = steps or round(algorithm.steps * scale)
+        chosen = with_changes(algorithm.settings_for(game, length), settings or {})
+        layout = InputLayout(last_action=chosen.last_action)
+        trainer = Trainer(game, new_model(spec, chosen, seed), layout, chosen, seed, device)
+        typed = {
+            "algo": algorithm.name,
+            "steps": steps,
+            "until_win_rate": until_win_rate,
+            "until_return": until_return,
+            "set": [f"{name}={value}" for name, value in (settings or {}).items()],
+            "opponent": opponent,
+            "seed": seed,
+        }
+        command = command_line("train", spec.name, typed)
+        card = describe(trainer, algorithm.name, length, command, opponent)
+        job = card.model_dump(include={"env", "env_version", "algo", "settings", "seed", "steps"})
+        with output_folder(out, "train", job | {"goal": goal}) as folder:
+            if (folder / RESULT_FILE).is_file():
+                return Trained.read(folder / RESULT_FILE)
+            prepared = time.perf_counter() - started
+            run = TrainingRun(
+                trainer=trainer,
+                folder=folder,
+                card=card,
+                steps=card.steps,
+                check_episodes=TRAINING_PER_CHECK
+                * game.affordable(CHECK_EPISODES)
+                * (1 if game.is_fast else 3),
+                play_round=lambda: trainer.play_round()[1],
+                judge=EvaluationCallback(trainer, goal),
+                tensorboard=tensorboard,
+            )
+            curve, reached = run.run("Training")
+            final = finish(folder, trainer, device, CONFIRM_EPISODES if goal else FEWEST_EPISODES)
+            result = Trained(
+                env=spec.name,
+                algo=algorithm.name,
+                steps=trainer.steps,
+                seconds=prepared + curve[-1].seconds,
+                reached=goal and (reached or getattr(final, goal[0]) >= goal[1]),
+                **final.model_dump(include={"episodes", "win_rate", "return_mean", "intervals"}),
+            )
+            result.write(folder / RESULT_FILE)
+            (folder / RESUME_FILE).unlink()
+            return result
+
+
+def finish(
+    folder: Path, trainer: Trainer, device: str, fewest: int = FEWEST_EPISODES
+) -> Performance:
+    """Score the stored team on fresh episodes, and record that on its card.
+
+    A brief run is scored on as many episodes as it trained on, but no fewer than `fewest`.
+    """
+    env = trainer.env
+    team, _ = read_team(folder, env.spec, device)
+    episodes = min(env.affordable(CONFIRM_EPISODES, at_least=50), max(trainer.episodes, fewest))
+    final = perform(env, team, trainer.seed, "final score", episodes)
+    score = TeamScore(**final.model_dump(include=set(TeamScore.model_fields)))
+    read_card(folder).model_copy(update={"score": score}).write(folder / TEAM_FILE)
+    return final
+
+
+def parse_goal(
+    env: Env, win_rate: float | None, mean_return: float | None
+) -> tuple[str, float] | None:
+    if win_rate is not None and mean_return is not None:
+        raise InputError("Give only one of `until_win_rate` and `until_return`.")
+    if mean_return is not None:
+        require_range("`until_return`", mean_return, -(10**12), 10**12)
+        return "return_mean", mean_return
+    if win_rate is None:
+        return None
+    require_range("`until_win_rate`", win_rate, 0, 1)
+    if not env.spec.has_wins:
+        raise InputError(f"{env.spec.name} has no wins to count: use `until_return`.")
+    return "win_rate", win_rate

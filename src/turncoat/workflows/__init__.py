@@ -1,1 +1,0 @@
-"""One module per command. Each command is a Python function of the same name."""

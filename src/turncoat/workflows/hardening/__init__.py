@@ -1,1 +1,0 @@
-"""Fine-tunes a team against a population of attackers."""
