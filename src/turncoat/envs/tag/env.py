@@ -11,7 +11,7 @@ from turncoat.envs.simulator import Simulator
 from turncoat.envs.steps import blank_step, kernel_actions
 from turncoat.envs.tag import engine
 from turncoat.envs.tag.engine import N_ENTITIES, N_MOVERS, N_PREDATORS, PREY, TagWorld
-from turncoat.envs.tag.prey import NetworkPrey, Prey, ScriptedPrey
+from turncoat.envs.tag.prey import NetworkPrey, Prey, ScriptedPrey, prey_file
 from turncoat.util.errors import look_up
 
 
@@ -95,4 +95,9 @@ def _obs_extent() -> Annotated[Floats, "agent obs"]:
 def make_tag(variant: str, opponent: str | Path | None = None) -> Tag:
     name = f"tag:{variant}" if variant else "tag"
     like_mpe2 = look_up("variant of Tag", name, {"tag": False, "tag:mpe2": True})
-    return Tag(ScriptedPrey() if opponent is None else NetworkPrey(opponent), like_mpe2=like_mpe2)
+    file = prey_file(opponent)
+    return Tag(ScriptedPrey() if file is None else NetworkPrey(file), like_mpe2=like_mpe2)
+
+
+def has_own_prey(spec: EnvSpec) -> bool:
+    return spec.family == "tag" and spec.version.endswith(ScriptedPrey.version)

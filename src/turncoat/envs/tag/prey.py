@@ -22,6 +22,11 @@ SOFTENING = 0.1  # keeps a repulsion finite at distance zero
 OBSTACLE_WEIGHT, WALL_WEIGHT, WALL_START = 0.1, 300.0, 0.7
 
 
+def prey_file(opponent: str | Path | None) -> str | Path | None:
+    """The file that `opponent` names. `own`, like no opponent, is our scripted prey."""
+    return None if str(opponent).strip().casefold() == "own" else opponent
+
+
 class Prey(Protocol):
     version: str
 
@@ -105,7 +110,7 @@ def prey_obs(world: TagWorld) -> Annotated[Floats, "row obs"]:
 def _read_prey_file(path: Path) -> dict[str, Floats]:
     from turncoat.util.torch_files import as_state_dict, read_torch_file  # PyTorch is slow to load
 
-    remedy = "Give EPyMARL's pretrained prey_params.pt."
+    remedy = "Give EPyMARL's pretrained prey_params.pt, or `opponent=own` for turncoat's prey."
     if not os.path.isfile(path):  # noqa: PTH113 (unlike Path.is_file, it never raises)
         raise InputError(f"There is no prey file at {path}. {remedy}")
     match read_torch_file(path):
