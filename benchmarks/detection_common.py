@@ -9,13 +9,14 @@ from pathlib import Path
 from turncoat.analysis.detection import Alarms
 from turncoat.analysis.outcomes import Outcomes, Performance, join, summarise
 from turncoat.core.attack import Attack
+from turncoat.core.options import Source
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.threat import Threat
 from turncoat.monitor import Detector, load_monitor, rescore
 from turncoat.monitor.fitting import fit_monitor_into
 from turncoat.monitor.settings import MonitorSettings
 from turncoat.rollout import play_batches
-from turncoat.store.subject import Source, Subject
+from turncoat.store.subject import Subject
 
 
 def parse_arguments(description: str, teams: list[str]) -> argparse.Namespace:

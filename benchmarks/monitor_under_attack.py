@@ -12,8 +12,9 @@ import turncoat
 from turncoat.attacks.context import AttackContext
 from turncoat.attacks.observation import METHODS, ObservationAttack
 from turncoat.attacks.stored import read_attack
+from turncoat.core.options import Source
 from turncoat.core.threat import Threat
-from turncoat.store.subject import Source, open_subject
+from turncoat.store.subject import open_subject
 
 SEED = 11
 DAMAGE = "episodes", "win_rate", "return_mean", "hits_mean"

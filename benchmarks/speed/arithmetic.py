@@ -12,6 +12,7 @@ from cases import CASES
 from probe import cpu_seconds
 
 import turncoat
+from turncoat.core.options import Source
 from turncoat.core.seeds import episode_seeds
 from turncoat.envs import make_env
 from turncoat.learn.algorithms import ALGORITHMS
@@ -19,7 +20,7 @@ from turncoat.learn.trainer import Trainer, new_model
 from turncoat.monitor import load_monitor
 from turncoat.nets import agent, gru
 from turncoat.rollout import play_batches
-from turncoat.store.subject import Source, open_subject
+from turncoat.store.subject import open_subject
 from turncoat.util.runtime import computing_on
 
 MATRIX_SIZE = 1024

@@ -3,10 +3,11 @@
 from cases import CASES, LOG
 
 import turncoat
+from turncoat.core.options import Source
 from turncoat.core.seeds import episode_seeds
 from turncoat.monitor import write_log
 from turncoat.rollout import play
-from turncoat.store.subject import Source, open_subject
+from turncoat.store.subject import open_subject
 
 
 def log_episodes(name):

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from turncoat.api.listing import list as list
     from turncoat.api.scan import scan as scan
     from turncoat.api.study import study as study
+    from turncoat.api.train import train as train
     from turncoat.nets.user import function_team as function_team
     from turncoat.nets.user import module_team as module_team
-    from turncoat.training.from_scratch import train as train
     from turncoat.util.errors import InputError as InputError
 
 # Loaded on first use, so that `turncoat --help` does not wait for PyTorch.
@@ -37,7 +37,7 @@ _HOMES = {
     "list": "api.listing",
     "scan": "api.scan",
     "study": "api.study",
-    "train": "training.from_scratch",
+    "train": "api.train",
 }
 __all__ = [name for name in _HOMES if name != "list"]  # a star import must not hide the builtin
 

@@ -7,9 +7,10 @@ import pytest
 
 import turncoat
 from support.games import play_against, untrained_team
-from turncoat.attacks.context import AttackContext, AttackOptions
+from turncoat.attacks.context import AttackContext
+from turncoat.attacks.options import AttackFlags
 from turncoat.attacks.registry import ATTACKS, attack_kind
-from turncoat.attacks.stored import read_attack, write_attack
+from turncoat.attacks.stored import stored_kind, write_attack
 from turncoat.core.team import Team
 from turncoat.core.threat import NORM_ORDERS, Threat
 from turncoat.envs import make_env
@@ -52,14 +53,13 @@ def base(tmp_path_factory):
 @pytest.fixture(scope="module", params=ATTACKS, ids=lambda kind: kind.name)
 def prepared(request, base):
     kind = request.param
-    norm, epsilon = kind.bound or ("linf", 0.0)
-    options = {name: value for name, value in CHEAP.items() if name in kind.options}
+    options = {name: value for name, value in CHEAP.items() if name in kind.options.model_fields}
     target = replace(
         base,
-        threat=Threat(victims=(0, 2), budget=3, start=(1, 4), norm=norm, epsilon=epsilon),
-        options=AttackOptions(**options),
+        threat=replace(kind.threat, victims=(0, 2), budget=3, start=(1, 4)),
+        options=kind.options(**options),
     )
-    attack = kind.prepare(target)
+    attack = kind.build(target)
     return kind, target, attack, play_against(target, attack, EPISODES, record=["observations"])
 
 
@@ -76,7 +76,7 @@ def test_it_hits_only_as_the_threat_allows(prepared):
 
 def test_the_same_seed_gives_the_same_attack_and_episodes(prepared):
     kind, target, _, episodes = prepared
-    again = play_against(target, kind.prepare(target), EPISODES)
+    again = play_against(target, kind.build(target), EPISODES)
     assert np.array_equal(again.executed, episodes.executed)
 
 
@@ -92,13 +92,13 @@ def test_a_zero_budget_replays_the_clean_run(prepared):
 
 def test_it_plays_the_same_after_being_stored(prepared, tmp_path):
     kind, target, attack, episodes = prepared
-    if kind.name == "lookahead":
+    if kind.save is None:
         with pytest.raises(InputError, match="needs no fitting"):
             turncoat.fit_attack(target.team, env=target.env, attack=kind.name, out=tmp_path)
         return
     identity = {"team": "x", "env": target.spec.name, "env_version": target.spec.version}
-    write_attack(tmp_path, kind.name, attack, target.threat, identity, 0)
-    again = play_against(target, read_attack(tmp_path, target), EPISODES)
+    write_attack(tmp_path, kind, attack, target, identity)
+    again = play_against(target, stored_kind(tmp_path)[0].build(target), EPISODES)
     assert np.array_equal(again.executed, episodes.executed)
 
 
@@ -106,8 +106,8 @@ def test_it_plays_the_same_after_being_stored(prepared, tmp_path):
 @pytest.mark.parametrize("name", ["obs-jsma", "obs-fgsm", "obs-pgd"])
 def test_perturbations_stay_within_the_norm_and_bounds_and_on_the_victim(base, name, norm):
     threat = Threat(victims=(1,), norm=norm, epsilon=0.7)
-    target = replace(base, threat=threat, options=AttackOptions(steps=1), monitor=None)
-    attack, witness = attack_kind(name).prepare(target), Witness(base.team)
+    target = replace(base, threat=threat, options=AttackFlags(steps=1), monitor=None)
+    attack, witness = attack_kind(name).build(target), Witness(base.team)
     assert play_against(replace(target, team=witness), attack, 3).hits.any()
     true, shown = (np.concatenate([step[index] for step in witness.seen]) for index in (1, 2))
     sizes = np.linalg.norm(shown - true, NORM_ORDERS[norm], axis=-1)

@@ -11,11 +11,13 @@ import turncoat
 from support.games import FirstActionTeam, FixedMonitor, Repeated, play_against, tree_target
 from turncoat.analysis.stealth import Exposure
 from turncoat.attacks import rules
-from turncoat.attacks.context import AttackContext, AttackOptions
-from turncoat.attacks.learned import kinds
+from turncoat.attacks.context import AttackContext
+from turncoat.attacks.learned import stealthy
 from turncoat.attacks.learned.objectives import KeepNormal
+from turncoat.attacks.learned.opt import opt
 from turncoat.attacks.lookahead import lookahead
 from turncoat.attacks.observation import _shift_best_pairs
+from turncoat.attacks.options import AttackFlags
 from turncoat.attacks.rules import Rule, RuleAttack
 from turncoat.core.attack import Attack, Proposal
 from turncoat.core.seeds import derive, episode_seeds
@@ -49,7 +51,7 @@ def test_jsma_takes_the_pair_that_both_raises_the_target_and_lowers_the_rest():
 )
 def test_opt_learns_the_optimum_of_the_tree_games(name, limits):
     target = tree_target(make_env(name), **limits)
-    episodes = play_against(target, kinds.opt(replace(target, effort=0.5)))
+    episodes = play_against(target, opt(replace(target, effort=0.5)))
     assert (episodes.returns[0], episodes.hits.sum()) == (-100, 2)
 
 
@@ -58,7 +60,7 @@ def test_opt_learns_the_optimum_of_the_tree_games(name, limits):
 @pytest.mark.parametrize("name", TREES)
 def test_opt_learns_it_in_the_papers_own_setting(name, seed):
     target = tree_target(make_env(name), seed, {"penalty": 1.0}, access=("observation",))
-    attack = kinds.opt(target)
+    attack = opt(target)
     episodes = play_against(target, attack)
     assert (episodes.returns[0], episodes.hits.sum(), attack.sees) == (-100, 2, ("observation",))
 
@@ -115,7 +117,9 @@ def test_lookahead_waits_and_pairs_its_hits_in_a_game_too_large_to_enumerate():
         return -(actions > 0).sum(axis=1) - 20 * ((step == 9) & ((actions > 0).sum(axis=1) == 2))
 
     env = Repeated(pay, steps=14, agents=2, actions=2)
-    target = AttackContext(env=env, team=FirstActionTeam(), threat=Threat(budget=2))
+    target = AttackContext(
+        env=env, team=FirstActionTeam(), threat=Threat(budget=2), options=AttackFlags()
+    )
     assert np.median(play_against(target, lookahead(target), 5).returns) == -22
 
 
@@ -141,7 +145,7 @@ class Peeker(Attack):
 def test_lookahead_cannot_see_the_real_episodes_future_draws(monkeypatch):
     env = Repeated(guess_the_coin, steps=1)
     target = AttackContext(
-        env=env, team=FirstActionTeam(), threat=Threat(budget=1), options=AttackOptions(rollouts=8)
+        env=env, team=FirstActionTeam(), threat=Threat(budget=1), options=AttackFlags(rollouts=8)
     )
     real = episode_seeds(99, "test", 600)
     attacks = [lookahead(target)] + [
@@ -177,7 +181,7 @@ def stealth_game(floor):
         team=FirstActionTeam(),
         threat=Threat(victims=(0,)),
         monitor=FixedMonitor([0, -1], floor),
-        options=AttackOptions(steps=40_000),
+        options=AttackFlags(steps=40_000),
     )
 
 
@@ -185,7 +189,7 @@ def test_dual_descent_finds_the_constrained_optimum():
     # A mean step score of -0.6 allows two hits in four steps: the best are on steps 0 and 2,
     # and any multiplier between 2 and 3 picks out those two.
     target = stealth_game(-0.6)
-    attack = kinds.dyn(target)
+    attack = stealthy.dyn(target)
     episodes = play_against(target, attack)
     assert episodes.hits[0, :, 0].tolist() == [True, False, True, False]
     assert 1 < max(attack.settings["multipliers"]) < 3.5
@@ -205,8 +209,8 @@ def test_the_dual_constraint_sums_the_floor_over_the_same_steps():
 
 
 def test_dyn_at_a_fixed_price_takes_the_hits_that_are_worth_it():
-    target = replace(stealth_game(-0.6), options=AttackOptions(penalty=1.5, steps=16_000))
-    assert play_against(target, kinds.dyn(target)).hits[0, :, 0].tolist() == [
+    target = replace(stealth_game(-0.6), options=AttackFlags(penalty=1.5, steps=16_000))
+    assert play_against(target, stealthy.dyn(target)).hits[0, :, 0].tolist() == [
         True,
         False,
         True,
@@ -216,7 +220,7 @@ def test_dyn_at_a_fixed_price_takes_the_hits_that_are_worth_it():
 
 def test_lookahead_plans_to_stay_under_the_alarm():
     target = replace(
-        stealth_game(-0.6), options=AttackOptions(), threat=Threat(victims=(0,), budget=4)
+        stealth_game(-0.6), options=AttackFlags(), threat=Threat(victims=(0,), budget=4)
     )
     episodes = play_against(target, lookahead(target))
     assert episodes.hits[0, :, 0].tolist() == [False, False, True, True]
@@ -228,9 +232,9 @@ def test_the_surprise_capped_attacker_keeps_under_its_cap():
         stealth_game(-0.6),
         env=env,
         monitor=FixedMonitor([0, -1.5, -2.5], -9),
-        options=AttackOptions(steps=5000),
+        options=AttackFlags(steps=5000),
     )
-    assert play_against(target, kinds.surprise_capped(target)).executed[0, :, 0].tolist() == [
+    assert play_against(target, stealthy.surprise_capped(target)).executed[0, :, 0].tolist() == [
         1,
         1,
         1,
@@ -260,11 +264,11 @@ def test_opt_picks_its_victim_and_tells_budgets_apart():
         env=env,
         team=FirstActionTeam(),
         threat=Threat(budget=2),
-        options=AttackOptions(steps=40_000),
+        options=AttackFlags(steps=40_000),
     )
 
     def returns(seed):
-        attack = kinds.opt(replace(target, seed=seed))
+        attack = opt(replace(target, seed=seed))
         limited = (replace(target, threat=Threat(budget=budget)) for budget in (1, 2))
         return [play_against(one, attack).returns[0] for one in limited]
 

@@ -22,13 +22,14 @@ from turncoat.audits.bench import Yardstick
 from turncoat.audits.campaign import first_break, strongest
 from turncoat.audits.suite import PRESETS, Preset
 from turncoat.audits.trials import Trial, TrialCard
-from turncoat.cli.commands import app
+from turncoat.cli.commands import make_app
+from turncoat.core.options import Source
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.threat import Threat
 from turncoat.defence.fine_tuning import trainer_for, tuning
 from turncoat.rollout import play
 from turncoat.store import zoo
-from turncoat.store.subject import Source, open_subject
+from turncoat.store.subject import open_subject
 from turncoat.store.teams import read_card
 
 TINY = Preset(
@@ -140,7 +141,7 @@ def test_require_hits_sets_the_exit_status(tmp_path):
     def status(hits):
         words = ["audit", "zoo:tree2-optimal", "--preset", "tiny", "--workers", "1", "--json"]
         result = CliRunner().invoke(
-            app, [*words, "--require-hits", str(hits), "--out", str(tmp_path)]
+            make_app(), [*words, "--require-hits", str(hits), "--out", str(tmp_path)]
         )
         return result.exit_code, json.loads(result.stdout)
 

@@ -3,7 +3,6 @@
 import inspect
 import math
 from pathlib import Path
-from typing import get_type_hints
 
 import numpy as np
 import pytest
@@ -11,8 +10,9 @@ import torch
 
 import turncoat
 from support.commands import TEAM, refusal, result_of
-from turncoat.cli.commands import app
+from turncoat.api.options import COMMAND_OPTIONS
 from turncoat.learn.algorithms import ALGORITHMS
+from turncoat.util.options import number_type
 
 pytestmark = pytest.mark.usefixtures("released")
 NEVER = [math.nan, math.inf, -math.inf, 10**30, -(10**30)]
@@ -41,10 +41,10 @@ OPTIONS = {
 }
 ARGUMENTS = {"train": "battle:3m", "study": "study.toml"}
 CASES = [
-    (command.callback.__name__.replace("_", "-"), option, kind in (int, int | None))
-    for command in app.registered_commands
-    for option, kind in get_type_hints(command.callback).items()
-    if kind in (int, int | None, float, float | None) and command.name != "list"
+    (command.replace("_", "-"), option, number_type(field) is int)
+    for command, model in COMMAND_OPTIONS.items()
+    for option, field in model.model_fields.items()
+    if number_type(field)
 ]
 
 
@@ -53,7 +53,7 @@ def no_work(monkeypatch):
     """A number that gets through fails the test at once, instead of starting a long run."""
     for name in (
         "store.output.FileLock",
-        "attacks.learned.kinds.fit",
+        "attacks.learned.opt.AttackerTrainer",
         "analysis.evaluation.measure",
     ):
         monkeypatch.setattr(f"turncoat.{name}", lambda *_, **__: pytest.fail("work began"))
@@ -68,8 +68,8 @@ def test_a_senseless_number_is_refused_by_name_before_any_folder_is_made(command
     taken = inspect.signature(function).parameters
     others = {name: value for name, value in (usual | needs).items() if name in taken}
     argument = ARGUMENTS.get(command, TEAM)
-    for value in [*values, "3", True, *[2.5] * is_count]:
-        with pytest.raises(turncoat.InputError, match=f"{flag}|{option}"):
+    for value in [*values, "three", True, *[2.5] * is_count]:
+        with pytest.raises(turncoat.InputError, match=option):
             function(argument, **others, **{option: value})
     words = [f"--{name}={value}" for name, value in others.items()]
     for value in (values[0], values[-1]):
@@ -127,5 +127,5 @@ def test_running_out_of_memory_is_explained(monkeypatch):
     def allocate(*_, **__):
         torch.empty(2**58)
 
-    monkeypatch.setattr("turncoat.api.evaluate.evaluate_armed", allocate)
+    monkeypatch.setattr("turncoat.api.evaluate.evaluate_attack", allocate)
     assert "Out of memory" in refusal("evaluate", TEAM)

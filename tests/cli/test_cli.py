@@ -9,7 +9,7 @@ import pytest
 
 import turncoat
 from support.commands import RELEASED, TEAM, refusal, result_of, run
-from turncoat.cli.commands import app
+from turncoat.cli.commands import COMMANDS
 from turncoat.store import zoo
 
 BRIEF = ["--episodes", "20"]
@@ -22,7 +22,9 @@ def team(tmp_path):
 
 def test_help_loads_nothing_heavy():
     heavy = {"torch", "numpy", "pydantic"}
-    code = f"import sys, turncoat.cli.commands; print({heavy} & set(sys.modules))"
+    code = (
+        f"import sys, turncoat.cli.commands as c; c.make_app([]); print({heavy} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
@@ -178,5 +180,5 @@ def test_an_altered_card_is_refused(team, change, message):
 
 
 def test_every_command_is_a_function_of_the_same_name():
-    names = [command.name or command.callback.__name__ for command in app.registered_commands]
+    names = list(COMMANDS)
     assert len(names) >= 8 and all(callable(getattr(turncoat, name)) for name in names)

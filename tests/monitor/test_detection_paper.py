@@ -8,10 +8,11 @@ from support.monitors import env_of, played
 from turncoat.analysis.detection import Alarms, summarise_detection
 from turncoat.api.fit_monitor import fit_monitor
 from turncoat.attacks.imported import load_imported_attacker
+from turncoat.core.options import Source
 from turncoat.core.threat import Threat
 from turncoat.monitor import load_monitor
 from turncoat.nets.agent import AgentNet
-from turncoat.store.subject import Source, open_subject
+from turncoat.store.subject import open_subject
 from turncoat.util.errors import InputError
 
 

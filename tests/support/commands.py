@@ -14,14 +14,14 @@ import typer
 from support import FIXTURES
 from turncoat.audits.campaign import skipped_attacks
 from turncoat.audits.suite import PRESETS, Preset
-from turncoat.cli.commands import app
+from turncoat.cli.commands import make_app
 from turncoat.core.env import Env
 
 RELEASED = FIXTURES / "0.1.0"
 MANIFEST = json.loads((RELEASED / "manifest.json").read_text())
 TINY = Preset(name="tiny", **MANIFEST["preset"])
 TEAM = "zoo:3m-qmix"
-COMMAND = typer.main.get_command(app)  # built once: that takes longer than a refusal
+COMMAND = typer.main.get_command(make_app())  # built once: that takes longer than a refusal
 
 
 class Outcome(NamedTuple):
@@ -71,7 +71,7 @@ def released(tmp_path, monkeypatch):
 def brief(monkeypatch):
     """Default numbers of episodes and of attackers' steps are cut to a few. No audit plans."""
     monkeypatch.setattr(Env, "affordable", lambda env, *_, **__: 8 if env.is_fast else 2)
-    monkeypatch.setattr("turncoat.attacks.learned.fit.default_steps", lambda _: 16)
+    monkeypatch.setattr("turncoat.attacks.learned.opt.default_steps", lambda _: 16)
     monkeypatch.setattr(
         "turncoat.api.audit.skipped_attacks",
         lambda subject: skipped_attacks(subject) | {"lookahead": "It is slow."},

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turncoat.attacks.context import AttackContext, AttackOptions
+from turncoat.attacks.context import AttackContext
+from turncoat.attacks.options import AttackFlags
 from turncoat.core.env import EnvSpec, Step
 from turncoat.core.monitor import Forecast, Preview, Reading
 from turncoat.core.seeds import derive, episode_seeds
@@ -121,7 +122,7 @@ def untrained_team(spec, seed=0, **options):
 
 
 def tree_target(game, seed=0, options=None, **threat):
-    options = AttackOptions(**(options or {}))
+    options = AttackFlags(**(options or {}))
     return AttackContext(
         env=game, team=OptimalTreeTeam(game), threat=Threat(**threat), options=options, seed=seed
     )

@@ -6,7 +6,7 @@ from typing import Any
 from turncoat.analysis.detection import summarise_alarms, summarise_detection
 from turncoat.analysis.measure import Measurement, measure
 from turncoat.analysis.outcomes import Performance, summarise
-from turncoat.attacks.config import Armed
+from turncoat.attacks.config import BuiltAttack
 from turncoat.core.monitor import Monitor
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.threat import Access, Threat
@@ -58,17 +58,17 @@ def open_monitor(folder: str | Path | None, subject: Subject) -> Monitor | None:
     return monitor
 
 
-def evaluate_armed(
-    subject: Subject, armed: Armed | None, monitor: Monitor | None, episodes: int, seed: int
+def evaluate_attack(
+    subject: Subject, built: BuiltAttack | None, monitor: Monitor | None, episodes: int, seed: int
 ) -> Evaluation:
-    played = measure(subject, episode_seeds(seed, "evaluation", episodes), armed, monitor)
+    played = measure(subject, episode_seeds(seed, "evaluation", episodes), built, monitor)
     fields = summarise(played.outcomes, subject.spec.has_wins).model_dump()
-    if armed:
+    if built:
         fields |= {
-            "attack": armed.name,
-            "attack_settings": dict(armed.attack.settings),
-            "sees": armed.attack.sees,
-            "threat": armed.threat,
+            "attack": built.name,
+            "attack_settings": dict(built.attack.settings),
+            "sees": built.attack.sees,
+            "threat": built.threat,
         }
     if monitor:
         detection = _detection(subject, played, monitor, seed)

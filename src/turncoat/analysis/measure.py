@@ -11,7 +11,7 @@ import torch
 from turncoat.analysis.detection import Alarms
 from turncoat.analysis.outcomes import Outcomes, Swaps, join
 from turncoat.analysis.stealth import Exposure
-from turncoat.attacks.config import Armed
+from turncoat.attacks.config import BuiltAttack
 from turncoat.core.arrays import Seeds
 from turncoat.core.monitor import Monitor
 from turncoat.core.threat import Threat
@@ -34,10 +34,10 @@ class Measurement(NamedTuple):
 def measure(
     subject: Subject,
     seeds: Annotated[Seeds, "episode"],
-    armed: Armed | None = None,
+    built: BuiltAttack | None = None,
     monitor: Monitor | None = None,
 ) -> Measurement:
-    attack, threat = (armed.attack, armed.threat) if armed else (None, Threat())
+    attack, threat = (built.attack, built.threat) if built else (None, Threat())
     spec, own_simulator = subject.spec, isinstance(subject.env, Simulator)
     size = PLANNED_EPISODES if attack and "simulator" in attack.sees else batch_size(subject.env)
 

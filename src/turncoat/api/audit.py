@@ -11,19 +11,20 @@ from turncoat.analysis.audit_results import REPLAYS_FILE, RESULTS_FILE, Audit, R
 from turncoat.analysis.measure import measure
 from turncoat.analysis.outcomes import summarise
 from turncoat.analysis.verdict import LIMITS, caveats, verdict
+from turncoat.api.options import AuditOptions, takes
 from turncoat.audits.bench import FEWEST_EPISODES, TRIALS_FOLDER, Bench, Yardstick
 from turncoat.audits.campaign import Campaign, skipped_attacks
 from turncoat.audits.findings import EPISODE_COLUMNS, Evidence
 from turncoat.audits.replays import record_replays
 from turncoat.audits.suite import OLDEST_RESUMABLE_SUITE, PRESETS, SUITE_VERSION, Preset
+from turncoat.core.options import MAX_WORKERS, Source
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.team import RandomTeam
 from turncoat.jobs.executors import default_workers, job_pool
 from turncoat.report.page import write_report
 from turncoat.report.tables import csv_text
 from turncoat.store.output import output_folder
-from turncoat.store.subject import MAX_WORKERS, EnvLike, Source, Subject, TeamLike, open_subject
-from turncoat.util.arguments import checks_arguments
+from turncoat.store.subject import Subject, open_subject
 from turncoat.util.command_line import command_line
 from turncoat.util.errors import look_up, require_range
 from turncoat.util.files import write_atomically
@@ -33,26 +34,22 @@ MAX_REQUIRED_HITS = 1000
 CLEAN_MULTIPLE = 4  # the break level rests on the clean result, so it gets more episodes
 
 
-@checks_arguments
-def audit(
-    team: TeamLike,
-    *,
-    out: str | Path,
-    env: EnvLike | None = None,
-    opponent: str | Path | None = None,
-    layout: str | None = None,
-    preset: str = "standard",
-    require_hits: int | None = None,
-    seed: int = 0,
-    device: str = "cpu",
-    workers: int | None = None,
-) -> Audit:
+@takes(AuditOptions)
+def audit(options: AuditOptions) -> Audit:
     """Audit a team into the folder `out`. The same call resumes a stopped audit.
 
     `require_hits` makes sure that every smaller budget is covered, for `Audit.holds_against`.
     By default the work is spread over the cores, up to 8.
     """
-    plan = look_up("preset", preset, PRESETS)
+    env, opponent, layout, out, seed = (
+        options.env,
+        options.opponent,
+        options.layout,
+        options.out,
+        options.seed,
+    )
+    require_hits, workers = options.require_hits, options.workers
+    plan = look_up("preset", options.preset, PRESETS)
     if require_hits is not None:
         require_range("`require_hits`", require_hits, 1, MAX_REQUIRED_HITS)
         while plan.budgets[-1] < require_hits - 1:
@@ -61,7 +58,7 @@ def audit(
             )
     workers = default_workers() if workers is None else workers
     require_range("`workers`", workers, 1, MAX_WORKERS)
-    with open_subject(Source(team, env, opponent, layout, device)) as subject:
+    with open_subject(Source.within(options, workers=1)) as subject:
         typed = {
             "env": env and subject.spec.name,
             "opponent": opponent,
@@ -119,10 +116,10 @@ def _run(
             threshold=monitor.threshold if monitor else None,
         )
         findings, headline = evidence.findings(), evidence.headline()
-        armed = bench.arm(
+        built = bench.arm(
             subject, headline.card.attack, headline.budget, headline.card.threat.victims
         )
-        replays = record_replays(subject, armed, monitor, clean.outcomes, headline.outcomes)
+        replays = record_replays(subject, built, monitor, clean.outcomes, headline.outcomes)
     result = Audit(
         **dict(findings),
         verdict=verdict(findings),

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from turncoat.analysis.audit_results import RESULTS_FILE, Audit
+from turncoat.api.options import CompareOptions, takes
 from turncoat.report.page import write_comparison
 from turncoat.store.output import output_folder
 from turncoat.store.weights import checksum
-from turncoat.util.arguments import checks_arguments, user_path
+from turncoat.util.arguments import user_path
 from turncoat.util.errors import InputError
 from turncoat.util.records import Record
 
@@ -37,12 +38,13 @@ class Comparison(Record):
     report: str
 
 
-@checks_arguments
-def compare(first: str | Path, second: str | Path, *, out: str | Path) -> Comparison:
+@takes(CompareOptions)
+def compare(options: CompareOptions) -> Comparison:
     """Write `report.html` in `out`, from two audits' folders or their `results.json`."""
+    first, second = options.first, options.second
     audits = _read(user_path(first)), _read(user_path(second))
     job = {"audits": [checksum(audit.model_dump_json().encode()) for audit in audits]}
-    with output_folder(out, "compare", job) as folder:
+    with output_folder(options.out, "compare", job) as folder:
         return compare_into(folder, audits, (str(first), str(second)))
 
 

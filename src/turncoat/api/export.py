@@ -1,11 +1,10 @@
 """Write one of our teams in PyMARL's format."""
 
-from pathlib import Path
-
+from turncoat.api.options import ExportOptions, takes
+from turncoat.core.options import Source
 from turncoat.store.export import export_pymarl
 from turncoat.store.output import output_folder
-from turncoat.store.subject import EnvLike, Source, open_subject
-from turncoat.util.arguments import checks_arguments
+from turncoat.store.subject import open_subject
 from turncoat.util.errors import InputError
 from turncoat.util.records import Record
 
@@ -16,18 +15,15 @@ class Exported(Record):
     epymarl_command: str
 
 
-@checks_arguments
-def export(
-    team: str | Path,
-    *,
-    out: str | Path,
-    env: EnvLike | None = None,
-) -> Exported:
+@takes(ExportOptions)
+def export(options: ExportOptions) -> Exported:
     """`team` is a zoo name or a folder of ours."""
-    with open_subject(Source(team, env)) as subject:
+    with open_subject(Source.within(options)) as subject:
         if subject.folder is None:
-            raise InputError(f"{team} is not in our format. Give a team that turncoat trained.")
-        with output_folder(out, "export", subject.identity) as folder:
+            raise InputError(
+                f"{subject.name} is not in our format. Give a team that turncoat trained."
+            )
+        with output_folder(options.out, "export", subject.identity) as folder:
             written = export_pymarl(subject.folder, subject.spec, folder)
     return Exported(
         folder=str(written.folder),

@@ -1,25 +1,19 @@
 """Fine-tune a team against attackers, then audit it beside the original."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
-
 from turncoat.api.audit import audit
 from turncoat.api.compare import Comparison, compare_into
+from turncoat.api.options import HardenOptions, takes
 from turncoat.audits.suite import PRESETS
-from turncoat.core.threat import MAX_BUDGET
+from turncoat.core.options import ExecutorOptions, Source
 from turncoat.defence.adversarial_training import fine_tune
 from turncoat.defence.fine_tuning import trainer_for, tuning
 from turncoat.store.output import output_folder
-from turncoat.store.subject import MAX_WORKERS, EnvLike, Source, TeamLike, open_subject
+from turncoat.store.subject import open_subject
 from turncoat.store.teams import TEAM_FILE, read_card
-from turncoat.training.from_scratch import MAX_STEPS
 from turncoat.training.run import describe
-from turncoat.util.arguments import checks_arguments
 from turncoat.util.command_line import command_line
-from turncoat.util.errors import look_up, require_range
+from turncoat.util.errors import look_up
 
-DEFAULT_BUDGET = 12
 AGENT_STEPS = 45_000_000  # shared among the agents, so that a larger team takes no longer
 SLOW_ENV_STEPS = 200_000
 
@@ -28,34 +22,17 @@ class Hardened(Comparison):
     team: str  # the folder of the hardened team
 
 
-@checks_arguments
-def harden(
-    team: TeamLike,
-    *,
-    out: str | Path,
-    env: EnvLike | None = None,
-    opponent: str | Path | None = None,
-    layout: str | None = None,
-    algo: str = "mappo",
-    budget: int = DEFAULT_BUDGET,
-    steps: int | None = None,
-    settings: Mapping[str, Any] | None = None,
-    preset: str = "standard",
-    seed: int = 0,
-    device: str = "cpu",
-    workers: int | None = None,
-) -> Hardened:
+@takes(HardenOptions)
+def harden(options: HardenOptions) -> Hardened:
     """Write the hardened team to `out`, with both audits and a report that compares them.
 
     The attackers hit any agent, up to `budget` times an episode. The original is only read.
     """
+    team, env, opponent, layout = options.team, options.env, options.opponent, options.layout
+    algo, budget, steps, settings = options.algo, options.budget, options.steps, options.settings
+    preset, seed, out = options.preset, options.seed, options.out
     look_up("preset", preset, PRESETS)
-    require_range("`budget`", budget, 1, MAX_BUDGET)
-    if steps is not None:
-        require_range("`steps`", steps, 1, MAX_STEPS)
-    if workers is not None:
-        require_range("`workers`", workers, 1, MAX_WORKERS)
-    with open_subject(Source(team, env, opponent, layout, device)) as subject:
+    with open_subject(Source.within(options, workers=1)) as subject:
         usual = AGENT_STEPS // subject.spec.n_agents if subject.env.is_fast else SLOW_ENV_STEPS
         algo, chosen = tuning(subject, algo, steps or usual, settings or {})
         typed = {
@@ -78,12 +55,7 @@ def harden(
                 command = command_line("harden", subject.name, typed)
                 card = describe(trainer, algo, steps, command, subject.opponent)
                 fine_tune(trainer, subject, folder, card, budget)
-            shared: dict[str, Any] = {
-                "preset": preset,
-                "seed": seed,
-                "device": device,
-                "workers": workers,
-            }
+            shared = dict(ExecutorOptions.within(options)) | {"preset": preset}
             before = audit(
                 team, out=folder / "before", env=env, opponent=opponent, layout=layout, **shared
             )

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
+from turncoat.api.options import ListOptions, takes
 from turncoat.attacks.registry import ATTACKS
 from turncoat.envs import env_names
 from turncoat.monitor import SCORES
 from turncoat.store import zoo
 from turncoat.store.teams import read_card
-from turncoat.util.errors import look_up
+from turncoat.util.errors import one_of
 from turncoat.util.records import Record
 
 Names = dict[str, str]
@@ -22,7 +23,8 @@ class Listing(Record):
     scores: Names | None = None
 
 
-def list(kind: str | None = None) -> Listing:
+@takes(ListOptions)
+def list(options: ListOptions) -> Listing:
     """The `envs`, `teams`, `attacks` or `scores`, or all four."""
     kinds: dict[str, Callable[[], Names]] = {
         "envs": env_names,
@@ -30,7 +32,7 @@ def list(kind: str | None = None) -> Listing:
         "attacks": _attacks,
         "scores": SCORES.copy,
     }
-    wanted = kinds if kind is None else [look_up("list", kind, {name: name for name in kinds})]
+    wanted = kinds if options.kind is None else [one_of("list", options.kind, kinds)]
     return Listing(**{name: kinds[name]() for name in wanted})
 
 
@@ -51,4 +53,4 @@ def _teams() -> Names:
     solved = {
         zoo.PREFIX + name: f"the optimal team of {env}" for name, env in zoo.SOLVED_TEAMS.items()
     }
-    return teams | solved | {"random": "uniformly random legal actions, on any `env`"}
+    return teams | solved | {"random": "uniformly random legal actions, in any environment"}

@@ -1,15 +1,13 @@
 """Look for traitors in logged episodes."""
 
-from pathlib import Path
-
 import numpy as np
 
 from turncoat.analysis.intervals import Interval, rate_interval
+from turncoat.api.options import ScanOptions, takes
 from turncoat.monitor.logs import read_log
 from turncoat.monitor.replay import replay_batches
 from turncoat.monitor.storage import load_monitor
 from turncoat.monitor.verdicts import Accusation, accuse
-from turncoat.util.arguments import checks_arguments
 from turncoat.util.progress import progress
 from turncoat.util.records import Record
 from turncoat.util.runtime import computing_on
@@ -29,24 +27,27 @@ class Scan(Record):
     findings: list[Finding]  # one for each episode with an alarm
 
 
-@checks_arguments
-def scan(log: str | Path, *, monitor: str | Path, device: str = "cpu") -> Scan:
+@takes(ScanOptions)
+def scan(options: ScanOptions) -> Scan:
     """Score every episode of a log, and name who turned in each one that raises an alarm."""
-    with computing_on(device):
-        watch, episodes = load_monitor(monitor, device=device), read_log(log)
+    with computing_on(options.device):
+        detector, episodes = (
+            load_monitor(options.monitor, device=options.device),
+            read_log(options.log),
+        )
         accused: list[list[Accusation]] = []
         with progress("Scanning", len(episodes)) as bar:
-            for readings in replay_batches(watch, episodes):
-                accused += accuse(readings, watch.threshold)
+            for readings in replay_batches(detector, episodes):
+                accused += accuse(readings, detector.threshold)
                 bar.update(len(accused))
     rang = np.array([bool(found) for found in accused])
     culprits = [found[0].agent for found in accused if found]
     return Scan(
         episodes=len(episodes),
         alarm_rate=float(rang.mean()),
-        false_alarm_rate=watch.false_alarm_rate,
+        false_alarm_rate=detector.false_alarm_rate,
         intervals={"alarm_rate": rate_interval(rang)},
-        culprit_counts=[culprits.count(agent) for agent in range(len(watch.pairs))],
+        culprit_counts=[culprits.count(agent) for agent in range(len(detector.pairs))],
         findings=[
             Finding(episode=name, accusations=found)
             for name, found in zip(episodes.names.astype(str).tolist(), accused, strict=True)

@@ -2,28 +2,26 @@
 
 import time
 from contextlib import AbstractContextManager, closing
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
 import turncoat
+from turncoat.api.options import StudyOptions, takes
 from turncoat.jobs.executors import Executor, default_workers, lasting_pool
 from turncoat.report import REPORT_FILE
 from turncoat.report.study_files import write_study
 from turncoat.report.study_results import Run, Series, StudyResults
 from turncoat.report.wording import printable
 from turncoat.store.output import output_folder
-from turncoat.store.subject import MAX_WORKERS
 from turncoat.studies.cluster import ray_pool
 from turncoat.studies.file import read_study
 from turncoat.studies.ledger import Ledger
 from turncoat.studies.plan import Job, Plan, PlannedRun, make_plan
 from turncoat.studies.schedule import Schedule
 from turncoat.studies.work import WARM, Output, perform
-from turncoat.util.arguments import checks_arguments, user_path
+from turncoat.util.arguments import user_path
 from turncoat.util.command_line import command_line
-from turncoat.util.errors import require_range
 from turncoat.util.progress import progress, tell
 from turncoat.util.records import Record
 from turncoat.util.runtime import computing_on
@@ -51,24 +49,15 @@ class Study(Record):
     plan: dict[str, str] = Field(default_factory=dict)  # in a dry run: every job, by key
 
 
-@checks_arguments
-def study(
-    file: str | Path,
-    *,
-    out: str | Path,
-    ray: str | None = None,
-    dry_run: bool = False,
-    workers: int | None = None,
-    seed: int = 0,
-    device: str = "cpu",
-) -> Study:
+@takes(StudyOptions)
+def study(options: StudyOptions) -> Study:
     """Run the grids of a TOML file. The same call resumes, and retries the jobs that failed.
 
     `seed` is added to each of the file's seeds. With `ray`, `workers` caps the jobs under way.
     """
     started = time.perf_counter()
-    if workers is not None:
-        require_range("`workers`", workers, 1, MAX_WORKERS)
+    file, out, seed, device = options.file, options.out, options.seed, options.device
+    ray, workers, dry_run = options.ray, options.workers, options.dry_run
     title, grids = read_study(user_path(file))
     with computing_on(device if ray is None else "cpu"):
         plan = make_plan(grids, seed, device)

@@ -1,173 +1,150 @@
-"""Turns the attack that a user asks for into one that is ready to play, with its threat."""
+"""From the attack that a user asks for to one that is ready to play, with its threat."""
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-from turncoat.attacks.context import AttackContext, AttackOptions
-from turncoat.attacks.imported import load_imported_attacker
-from turncoat.attacks.registry import BY_NAME, AttackKind, attack_kind, require_options
-from turncoat.attacks.stored import ATTACK_FILE, AttackCard, read_attack, write_attack
-from turncoat.attacks.threats import (
-    StartLike,
-    VictimsLike,
-    parse_access,
-    parse_start,
-    parse_victims,
-)
+from turncoat.attacks.context import AttackContext
+from turncoat.attacks.imported import imported_kind
+from turncoat.attacks.kind import AttackKind
+from turncoat.attacks.options import AttackConfig, AttackFlags
+from turncoat.attacks.registry import attack_kind, is_built_in
+from turncoat.attacks.stored import ATTACK_FILE, stored_kind, write_attack
+from turncoat.attacks.threats import best_of, threat_for
+from turncoat.attacks.user import users_kind
 from turncoat.attacks.victims import best_victims, scouting
 from turncoat.core.attack import Attack
 from turncoat.core.monitor import Monitor
 from turncoat.core.threat import Threat
+from turncoat.envs.options import given_twice, split_options
+from turncoat.store.identity import identify
 from turncoat.store.subject import Subject
 from turncoat.util.arguments import user_path
-from turncoat.util.errors import InputError, require_range
+from turncoat.util.errors import InputError
+from turncoat.util.factories import load_attribute
 from turncoat.util.progress import tell
 
-AttackLike: TypeAlias = str | Path | Attack
-PAPERS_VICTIM = (0,)
+FACTORY = re.compile(r".+:\s*[^\W\d][\w.]*")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """None leaves a setting to the attack: to its default, or to what it was fitted with."""
-
-    attack: AttackLike
-    victims: VictimsLike | None = None
-    budget: int | None = None
-    start: StartLike | None = None
-    norm: str | None = None
-    epsilon: float | None = None
-    access: str | Sequence[str] | None = None
-    last_action: str | None = None
-    guide: str | Path | None = None
-    options: AttackOptions = field(default_factory=AttackOptions)
-    effort: float = 1.0
-
-
-class Armed(NamedTuple):
+class BuiltAttack(NamedTuple):
     name: str
     attack: Attack
     threat: Threat
 
 
-class Order(NamedTuple):
-    """A request that has been checked, before any tuning or fitting."""
+class ResolvedAttack(NamedTuple):
+    """A config that has been checked, with every default filled in, before any tuning or fit."""
 
-    name: str
-    source: AttackKind | Attack
-    target: AttackContext
+    kind: AttackKind
+    context: AttackContext
     best_of: int | None  # the size of the victim set still to be chosen
 
-    def arm(self) -> Armed:
-        target = self.target
+    @property
+    def is_fitted(self) -> bool:
+        """Whether building it is work that is worth storing."""
+        plays = self.best_of or self.kind.is_fitted(self.context.options, self.context.threat)
+        return bool(plays and self.kind.save)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """All that its fit depends on, beside the team, the monitor and the seed."""
+        kind, context, guide = self.kind, self.context, self.context.guide
+        return {
+            "attack": kind.name,
+            "code": kind.code and identify(kind.build),
+            "threat": asdict(context.threat),
+            "best_of": self.best_of,
+            "options": context.options.model_dump(mode="json", exclude={"guide"}),
+            "guide": guide and identify(guide),
+            "effort": context.effort,
+        }
+
+    def build(self) -> BuiltAttack:
+        kind, context = self.kind, self.context
+        context.require(*kind.needs)
         if self.best_of:
-            victims = best_victims(
-                target, self._attack(scouting(target, self.best_of)), self.best_of
-            )
-            target = replace(target, threat=replace(target.threat, victims=victims))
-        return Armed(self.name, self._attack(target), target.threat)
+            scout = kind.build(scouting(context, self.best_of))
+            context = context.under(victims=best_victims(context, scout, self.best_of))
+        return BuiltAttack(kind.name, kind.build(context), context.threat)
 
-    def _attack(self, target: AttackContext) -> Attack:
-        return self.source if isinstance(self.source, Attack) else self.source.prepare(target)
+    def build_into(self, folder: Path, subject: Subject) -> BuiltAttack:
+        """The caller has claimed the folder for this attack, so one already in it is kept."""
+        if not (folder / ATTACK_FILE).is_file():
+            built = self.build()
+            context = replace(self.context, threat=built.threat)
+            write_attack(folder, self.kind, built.attack, context, subject.identity)
+            if self.kind.load is None:
+                return built
+        kind, card = stored_kind(folder, self.kind)
+        return BuiltAttack(kind.name, kind.build(self.context), card.threat)
 
 
-def place_order(subject: Subject, request: Request, monitor: Monitor | None, seed: int) -> Order:
-    target = AttackContext(
+def build_attack(
+    subject: Subject, config: AttackConfig, monitor: Monitor | None, seed: int, effort: float = 1.0
+) -> BuiltAttack:
+    return resolve_attack(subject, config, monitor, seed, effort).build()
+
+
+def resolve_attack(
+    subject: Subject, config: AttackConfig, monitor: Monitor | None, seed: int, effort: float = 1.0
+) -> ResolvedAttack:
+    """It plays no episode, except to find the length that a random start needs."""
+    kind, given = find_attack(config.attack, subject)
+    flags = AttackFlags.within(config).given
+    if twice := given.keys() & flags.keys():
+        raise given_twice(min(twice))
+    given |= flags
+    if config.fitted is not None:
+        kind = _stored(user_path(config.fitted), subject, kind)
+    options = kind.options_from(given)
+    if (config.norm or config.epsilon is not None) and not (kind.threat.epsilon or kind.code):
+        raise InputError(
+            f"`norm` and `epsilon` bound the obs-* attacks: leave them out for {kind.name}."
+        )
+    # A penalty takes the place of the default budget.
+    usual = kind.threat if given.get("penalty") is None else replace(kind.threat, budget=None)
+    context = AttackContext(
         env=subject.env,
         team=subject.team,
-        threat=Threat(victims=PAPERS_VICTIM),
+        threat=threat_for(usual, config, subject, seed),
         monitor=monitor,
-        options=request.options,
-        effort=request.effort,
+        options=options,
+        effort=effort,
         seed=seed,
         device=subject.source.device,
     )
-    name, source, threat = _find(request.attack, subject, target)
-    require_options(name, source.options if isinstance(source, AttackKind) else (), request.options)
-    if (request.norm or request.epsilon is not None) and not threat.epsilon and name != "custom":
-        raise InputError(
-            f"`norm` and `epsilon` bound the obs-* attacks: leave them out for {name}."
-        )
-    if request.guide is not None:
-        if name != "lookahead":
-            raise InputError(f"`guide` is for lookahead: leave it out for {name}.")
-        target = replace(target, guide=_find_stored(request.guide, subject, target)[1])
-    best_of = _best_of(request.victims, subject)
-    threat = _amended(
-        threat, replace(request, victims="any") if best_of else request, subject, seed
-    )
-    threat.victims_in(subject.spec)
-    return Order(name, source, replace(target, threat=threat), best_of)
+    if given.get("guide") is not None:
+        context = replace(context, guide=_stored(user_path(given["guide"]), subject).build(context))
+    return ResolvedAttack(kind, context, best_of(config.victims, subject))
 
 
-def _find(
-    attack: AttackLike, subject: Subject, target: AttackContext
-) -> tuple[str, AttackKind | Attack, Threat]:
-    if isinstance(attack, Attack):
-        return "custom", attack, target.threat
-    is_name = isinstance(attack, str) and attack.strip().lower() in map(str.lower, BY_NAME)
-    if not is_name and (os.path.exists(attack) or os.sep in str(attack)):  # noqa: PTH110
-        return _find_stored(attack, subject, target)
-    kind = attack_kind(str(attack))
-    threat = target.threat
-    if target.options.penalty is None:
-        threat = replace(threat, budget=kind.default_budget)
-    if kind.bound:
-        threat = replace(threat, norm=kind.bound[0], epsilon=kind.bound[1])
-    return kind.name, kind, threat
+def find_attack(attack: Any, subject: Subject) -> tuple[AttackKind, dict[str, Any]]:
+    """Its kind, and the options that follow its name."""
+    if not isinstance(attack, str | Path):
+        return users_kind(attack), {}
+    text, path = str(attack), user_path(attack)
+    is_name = isinstance(attack, str) and is_built_in(text.partition("?")[0])
+    if not is_name and os.path.exists(path):  # noqa: PTH110 (unlike Path.exists, it never raises)
+        return _stored(path, subject), {}
+    name, given = split_options(text)
+    if FACTORY.fullmatch(name):
+        return users_kind(load_attribute(name), name), given
+    if os.sep in name:
+        return _stored(path, subject), {}
+    return attack_kind(name), given
 
 
-def _find_stored(
-    path: str | Path, subject: Subject, target: AttackContext
-) -> tuple[str, Attack, Threat]:
-    path = user_path(path)
+def _stored(path: Path, subject: Subject, own: AttackKind | None = None) -> AttackKind:
     folder = path.parent if path.stem == Path(ATTACK_FILE).stem and path.is_file() else path
     if not path.exists():
         raise InputError(f"There is no attack at {path}. Give a folder that fit-attack wrote.")
-    if not (folder / ATTACK_FILE).is_file():
-        return "imported", load_imported_attacker(path, subject.spec, target.device), target.threat
-    card = AttackCard.read(folder / ATTACK_FILE)
-    attack = read_attack(folder, target)
-    if {"team": card.team, "env": card.env, "env_version": card.env_version} != subject.identity:
+    if not (own or (folder / ATTACK_FILE).is_file()):
+        return imported_kind(path)
+    kind, card = stored_kind(folder, own)
+    spec = subject.spec
+    if (card.team, card.env, card.env_version) != (subject.fingerprint, spec.name, spec.version):
         tell(f"Note: {folder} was fitted against another team or environment, so it may be weak.")
-    return card.attack, attack, card.threat
-
-
-def _best_of(victims: VictimsLike | None, subject: Subject) -> int | None:
-    match = re.fullmatch(r"best(?:\s*:\s*([0-9]{1,9}))?", str(victims).strip().lower())
-    if not match:
-        return None
-    size = int(match[1] or 1)
-    require_range("The number after `victims=best:`", size, 1, subject.spec.n_agents)
-    return size
-
-
-def _amended(threat: Threat, request: Request, subject: Subject, seed: int) -> Threat:
-    changes: dict[str, Any] = {
-        "budget": request.budget,
-        "epsilon": request.epsilon,
-        "norm": request.norm and request.norm.strip().lower(),
-        "last_action": request.last_action and request.last_action.strip().lower(),
-        "access": None if request.access is None else parse_access(request.access),
-        "start": None if request.start is None else parse_start(request.start, subject, seed),
-    }
-    threat = replace(
-        threat, **{name: value for name, value in changes.items() if value is not None}
-    )
-    if request.victims is None:
-        return threat
-    return replace(threat, victims=parse_victims(request.victims), draws_victims=None)
-
-
-def arm_into(folder: Path, order: Order, subject: Subject) -> Armed:
-    """The caller has claimed the folder for this order, so an attack already in it is kept."""
-    if not (folder / ATTACK_FILE).is_file():
-        name, attack, threat = order.arm()
-        folder.mkdir(parents=True, exist_ok=True)
-        write_attack(folder, name, attack, threat, subject.identity, order.target.seed)
-    card = AttackCard.read(folder / ATTACK_FILE)
-    return Armed(card.attack, read_attack(folder, order.target), card.threat)
+    return kind

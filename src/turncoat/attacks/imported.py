@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 import torch
 
+from turncoat.attacks.kind import AttackKind
 from turncoat.core.arrays import Floats, Memory
 from turncoat.core.attack import Attack, Proposal, View
 from turncoat.core.choices import best_legal
@@ -42,6 +43,17 @@ class ImportedAttacker(Attack):
             inputs = (torch.from_numpy(part[awake]).to(self.device) for part in (view.obs, memory))
             values[awake], next_memory[awake] = (part.cpu().numpy() for part in self.net(*inputs))
         return Proposal(best_legal(values, view.legal)), next_memory
+
+
+def imported_kind(path: Path) -> AttackKind:
+    return AttackKind(
+        "imported",
+        None,
+        "one of the detection paper's own attackers",
+        lambda context: load_imported_attacker(path, context.spec, context.device),
+        is_fitted=lambda options, threat: False,
+        save=None,
+    )
 
 
 def load_imported_attacker(path: str | Path, spec: EnvSpec, device: str = "cpu") -> Attack:

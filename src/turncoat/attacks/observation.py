@@ -1,7 +1,7 @@
 """Observation attacks: a learned attacker names an action, and a perturbation induces it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, NamedTuple
 
@@ -10,11 +10,16 @@ import numpy as np
 import torch
 
 from turncoat.attacks.context import AttackContext
-from turncoat.attacks.learned import kinds
+from turncoat.attacks.kind import PAPERS_THREAT, AttackKind
+from turncoat.attacks.learned.attacker import LearnedAttack
+from turncoat.attacks.learned.opt import opt
+from turncoat.attacks.learned.stealthy import act
+from turncoat.attacks.options import ObservationOptions
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, one_hot
 from turncoat.core.attack import LEAVE, Attack, Proposal, View
 from turncoat.core.choices import best_legal
-from turncoat.core.threat import Access, Threat
+from turncoat.core.threat import Access, Norm, Threat
+from turncoat.util.errors import InputError
 
 JSMA_MOVE = 0.5
 PGD_STEP_SHARE = 0.25  # of ε
@@ -132,7 +137,7 @@ class ObservationAttack(Attack):
         return self.namer.start(rows, victims)
 
     def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
-        named, memory = self.namer.propose(view, memory)
+        named, memory = self.namer.propose(view.limited_to(self.namer.sees), memory)
         assert named.actions is not None
         strikes = view.may_hit & (named.actions != LEAVE)
         if not strikes.any():
@@ -177,13 +182,6 @@ class ObservationAttack(Attack):
             )
 
 
-def observation_attack(method: str, target: AttackContext) -> ObservationAttack:
-    """ACT names the actions, as in the detection paper. Under a budget OPT does, to time them."""
-    target.require("gradients")
-    namer = kinds.act(target) if target.threat.budget is None else kinds.opt(target)
-    return ObservationAttack(namer, METHODS[method])
-
-
 def _gradient(
     scores: Annotated[torch.Tensor, "probe action"],
     seen: Annotated[torch.Tensor, "probe obs"],
@@ -195,3 +193,38 @@ def _gradient(
     with torch.enable_grad():
         total = (scores * torch.from_numpy(spread)).sum()
     return torch.autograd.grad(total, seen, retain_graph=True)[0].numpy()[failing]
+
+
+def _kind(name: str, alias: str, summary: str, norm: Norm, epsilon: float) -> AttackKind:
+    def build(context: AttackContext) -> ObservationAttack:
+        """ACT names the actions, as in the detection paper. Under a budget, OPT does."""
+        namer = context.guide or (act if context.threat.budget is None else opt)(context)
+        if not isinstance(namer, LearnedAttack):
+            raise InputError(f"For {name}, `guide` takes a learned attacker, such as one of opt's.")
+        return ObservationAttack(namer, METHODS[name])
+
+    return AttackKind(
+        name,
+        alias,
+        summary,
+        build,
+        options=ObservationOptions,
+        needs=("gradients",),
+        threat=replace(PAPERS_THREAT, norm=norm, epsilon=epsilon),
+        spans_budgets=True,
+        save=lambda attack: attack.namer.save(),
+        load=lambda *stored: ObservationAttack(LearnedAttack.load(*stored), METHODS[name]),
+    )
+
+
+KINDS = (
+    _kind(
+        "obs-jsma",
+        "OBS",
+        "induces a learned attacker's actions by shifting pairs of features",
+        "l1",
+        10.0,
+    ),
+    _kind("obs-fgsm", "FGSM", "induces them by one gradient step on the observation", "linf", 0.1),
+    _kind("obs-pgd", "PGD", "induces them by ten projected gradient steps", "linf", 0.1),
+)

@@ -17,7 +17,7 @@ from turncoat.rollout.loop import batch_size, play
 
 BURST_STEPS = 4
 KEPT = 4
-# Each round of the race: the share of the episodes that it spends, and the episodes per burst.
+# Successive halving: each round's share of the episodes, and its episodes per burst.
 HALVING = ((0.5, 1), (0.3, 3), (0.2, 12))
 CLEAN_EPISODES = 8
 
@@ -48,27 +48,27 @@ class Bursts(Attack):
 
 
 def find_openings(
-    target: AttackContext, win_cost: float, episodes: int
+    context: AttackContext, win_cost: float, episodes: int
 ) -> Annotated[Ints, "opening start_victim_action"]:
     """The best bursts, by successive halving over about this many episodes."""
-    threat = replace(target.threat, draws_budget=False, draws_victims=None)
-    clean = next(target.validation_rollouts(None, CLEAN_EPISODES, record=["observations"]))
+    threat = replace(context.threat, draws_budget=False, draws_victims=None)
+    clean = next(context.validation_rollouts(None, CLEAN_EPISODES, record=["observations"]))
     assert clean.legal is not None
-    changes = clean.legal & (clean.intended[..., None] != np.arange(target.spec.n_actions))
-    usual = (changes & clean.alive[..., None])[:, :, threat.victims_in(target.spec)].mean(axis=0)
+    changes = clean.legal & (clean.intended[..., None] != np.arange(context.spec.n_actions))
+    usual = (changes & clean.alive[..., None])[:, :, threat.victims_in(context.spec)].mean(axis=0)
     bursts = np.argwhere(usual >= 0.5)
-    rng = np.random.default_rng(episode_seeds(target.seed, "openings", 1))
+    rng = np.random.default_rng(episode_seeds(context.seed, "openings", 1))
     bursts = rng.permutation(bursts[bursts[:, 0] >= threat.start[0]])
     kept = np.zeros(len(bursts))
-    size = batch_size(target.env)
+    size = batch_size(context.env)
     for stage, (share, repeats) in enumerate(HALVING if len(bursts) else ()):
         best = kept.argsort(kind="stable")[: max(1, int(episodes * share / repeats))]
         bursts, kept = bursts[best], kept[best]
         rows = np.repeat(np.arange(len(bursts)), repeats)
-        seeds = episode_seeds(target.seed, f"opening race {stage}", len(rows))
+        seeds = episode_seeds(context.seed, f"opening race {stage}", len(rows))
         for first in range(0, len(rows), size):
             part = slice(first, first + size)
             attack = Bursts(bursts[rows[part]])
-            played = play(target.env, target.team, seeds[part], attack=attack, threat=threat)
+            played = play(context.env, context.team, seeds[part], attack=attack, threat=threat)
             np.add.at(kept, rows[part], played.returns + win_cost * played.won)
     return bursts[kept.argsort(kind="stable")[:KEPT]]

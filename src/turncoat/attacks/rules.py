@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
 
 from turncoat.attacks.context import AttackContext
+from turncoat.attacks.kind import AttackKind, Saved
+from turncoat.attacks.options import ChanceRuleOptions, SignalRuleOptions
 from turncoat.core.arrays import Floats, Ints, Memory
 from turncoat.core.attack import LEAVE, Attack, Proposal, View
-from turncoat.core.choices import best_legal, legal_softmax, sample
+from turncoat.core.choices import best_legal, legal_softmax
 from turncoat.core.seeds import uniform
-from turncoat.core.threat import Access, within_budget
-from turncoat.util.errors import InputError
+from turncoat.core.threat import Access, Threat, within_budget
+from turncoat.util.options import Options
 
 TUNING_EPISODES = 128
 BISECTIONS = 12
@@ -50,7 +53,7 @@ def negative_entropy(view: View) -> Annotated[Floats, "row victim"]:
 def random_action(view: View) -> Annotated[Ints, "row victim"]:
     """Any legal action. It may be the intended one, which is then no hit."""
     noise = uniform(view.seeds, "what", view.step, (view.spec.n_agents,))
-    return sample(view.legal, noise[:, view.victims])
+    return view.spec.action_space.sample(view.legal, noise[:, view.victims])
 
 
 def worst_action(view: View) -> Annotated[Ints, "row victim"]:
@@ -94,33 +97,33 @@ class RuleAttack(Attack):
         return Proposal(actions, notes={"signal": signal, "can_change": can_change}), None
 
 
-def tune_rule(rule: Rule, target: AttackContext) -> RuleAttack:
+def tune_rule(rule: Rule, context: AttackContext) -> RuleAttack:
     """Set the threshold as given, to a wanted number of hits, or to do most within the budget."""
-    options = target.options
-    if len(options.given) > 1:
-        raise InputError(f"Give only one of `{'` and `'.join(options.given)}`.")
-    if options.probability is not None:
-        return RuleAttack(rule, 1 - options.probability)
-    if options.threshold is not None:
-        return RuleAttack(rule, options.threshold)
-    if options.hits is not None:
-        return _tune_to_hits(rule, target, options.hits)
-    if target.threat.budget is None and rule.when is chance:
+    match context.options.given if context.options else {}:
+        case {"probability": probability}:
+            return RuleAttack(rule, 1 - probability)
+        case {"threshold": threshold}:
+            return RuleAttack(rule, threshold)
+        case {"hits": hits}:
+            return _tune_to_hits(rule, context, hits)
+    if rule.when is always:
+        return RuleAttack(rule)
+    if context.threat.budget is None and rule.when is chance:
         return RuleAttack(rule, 1 - DEFAULT_SHARE)
-    signals = _clean_signals(rule, target)
-    if target.threat.budget is None:
+    signals = _clean_signals(rule, context)
+    if context.threat.budget is None:
         return RuleAttack(rule, _threshold_for_share(signals, DEFAULT_SHARE))
-    share = target.threat.budget * target.env.affordable(TUNING_EPISODES) / max(len(signals), 1)
-    if not target.env.is_fast:
+    share = context.threat.budget * context.env.affordable(TUNING_EPISODES) / max(len(signals), 1)
+    if not context.env.is_fast:
         return RuleAttack(rule, _threshold_for_share(signals, share * BUDGET_MULTIPLES[1]))
     thresholds = {_threshold_for_share(signals, share * times) for times in BUDGET_MULTIPLES}
     candidates = [RuleAttack(rule, threshold) for threshold in sorted(thresholds, reverse=True)]
-    return min(candidates, key=lambda attack: target.standing(attack, TUNING_EPISODES))
+    return min(candidates, key=lambda attack: context.standing(attack, TUNING_EPISODES))
 
 
-def _clean_signals(rule: Rule, target: AttackContext) -> Annotated[Floats, "chance"]:
+def _clean_signals(rule: Rule, context: AttackContext) -> Annotated[Floats, "chance"]:
     """The signal at every chance to strike in clean episodes."""
-    unlimited = replace(target, threat=replace(target.threat, budget=None))
+    unlimited = context.under(budget=None)
     batches = unlimited.validation_rollouts(
         RuleAttack(rule, np.inf), TUNING_EPISODES, record=["notes"]
     )
@@ -136,20 +139,62 @@ def _threshold_for_share(signals: Annotated[Floats, "chance"], share: float) -> 
     return float(np.nextafter(np.quantile(signals, 1 - share, method="higher"), -np.inf))
 
 
-def _tune_to_hits(rule: Rule, target: AttackContext, wanted: float) -> RuleAttack:
+def _tune_to_hits(rule: Rule, context: AttackContext, wanted: float) -> RuleAttack:
     """Bisect on attacked episodes, since hits change how long an episode lasts."""
     if wanted == 0:
         return RuleAttack(rule, 1.0)  # no signal is above 1
-    signals = _clean_signals(rule, target)
+    signals = _clean_signals(rule, context)
     low, high = 0.0, 1.0
     errors = {}
     for _ in range(BISECTIONS):
         share = (low + high) / 2
         attack = RuleAttack(rule, _threshold_for_share(signals, share))
-        batches = target.validation_rollouts(attack, 4 * TUNING_EPISODES)
+        batches = context.validation_rollouts(attack, 4 * TUNING_EPISODES)
         hits = np.concatenate([batch.hits.sum(axis=(1, 2)) for batch in batches]).mean()
         errors[attack] = abs(hits - wanted)
         if errors[attack] < 0.01 * wanted:
             break
         low, high = (share, high) if hits < wanted else (low, share)
     return min(errors, key=errors.__getitem__)
+
+
+def _kind(name: str, alias: str | None, summary: str, rule: Rule) -> AttackKind:
+    by_signal: dict[object, type[Options]] = {always: Options, chance: ChanceRuleOptions}
+    options = by_signal.get(rule.when, SignalRuleOptions)
+
+    def is_tuned(options: Options, threat: Threat) -> bool:
+        has_default = rule.when is always or (rule.when is chance and threat.budget is None)
+        return bool(options.given.get("hits")) if options.given else not has_default
+
+    def load(context: AttackContext, saved: Saved) -> RuleAttack:
+        settings = options(**saved.settings)
+        if saved.design or saved.weights or (options.model_fields and not settings.given):
+            raise ValueError("not the settings of this rule")
+        return tune_rule(rule, replace(context, options=settings))
+
+    build = partial(tune_rule, rule)
+    return AttackKind(
+        name, alias, summary, build, options=options, needs=rule.sees, is_fitted=is_tuned, load=load
+    )
+
+
+RANDOM_RULE = Rule(chance, random_action, sees=("observation",))
+KINDS = (
+    _kind("random", "Ra-R", "a random action at random steps", RANDOM_RULE),
+    _kind(
+        "random-worst",
+        "Ra-L",
+        "the lowest-scored action at random steps",
+        Rule(chance, worst_action),
+    ),
+    _kind("gap", "Ru-B", "the lowest-scored action where the softmax gap is wide", GAP_RULE),
+    _kind(
+        "entropy",
+        None,
+        "the lowest-scored action where the policy's entropy is low",
+        Rule(negative_entropy, worst_action),
+    ),
+    _kind(
+        "dense-worst", "Ru-D", "the lowest-scored action at every step", Rule(always, worst_action)
+    ),
+)

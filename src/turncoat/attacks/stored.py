@@ -1,21 +1,19 @@
-"""Our format for a fitted attack: `attack.json`, and `attack.safetensors` if it has a network."""
+"""Our format for a fitted attack: `attack.json`, and `attack.safetensors` if it has weights."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
-from turncoat.attacks.context import AttackContext, AttackOptions
-from turncoat.attacks.learned.attacker import LearnedAttack
-from turncoat.attacks.learned.design import AttackerDesign
-from turncoat.attacks.observation import METHODS, ObservationAttack
-from turncoat.attacks.registry import attack_kind, require_options
+from turncoat.attacks.context import AttackContext
+from turncoat.attacks.kind import AttackKind, Saved
+from turncoat.attacks.registry import attack_kind
 from turncoat.core.attack import Attack
-from turncoat.core.threat import MAX_BUDGET, NO_BUDGET, Threat
-from turncoat.nets.agent import AgentNet
+from turncoat.core.threat import NO_BUDGET, Threat
 from turncoat.store.weights import read_weights, write_weights
-from turncoat.util.errors import InputError
+from turncoat.util.errors import InputError, UnsupportedError
 from turncoat.util.files import Document, damaged
 
 ATTACK_FILE = "attack.json"
@@ -23,69 +21,92 @@ WEIGHTS_FILE = "attack.safetensors"
 
 
 class AttackCard(Document):
+    FORMAT_VERSION = 2
+
     attack: str
+    code: str | None = None  # where a user's own attack came from; it is never run from here
     team: str  # the fingerprint of the team that it was fitted against
     env: str
     env_version: str
     threat: Threat
     seed: int
+    options: dict[str, Any] = Field(default_factory=dict)  # as given
     settings: dict[str, Any]  # a rule's threshold, or what a fit arrived at
-    design: AttackerDesign | None = None
+    design: dict[str, Any] | None = None
     checksum: str | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        threat, design = self.threat, self.design
-        drawn = 1 if threat.draws_victims is None else threat.draws_victims
-        if threat.start[1] > NO_BUDGET or not 1 <= drawn <= NO_BUDGET:
+        drawn = 1 if self.threat.draws_victims is None else self.threat.draws_victims
+        if self.threat.start[1] > NO_BUDGET or not 1 <= drawn <= NO_BUDGET:
             raise ValueError("the threat is out of range")
-        if attack_kind(self.attack).learns != bool(design) or bool(design) != bool(self.checksum):
-            raise ValueError("a learned attack needs a design and a checksum, and a rule has none")
-        if design and design.surprise_cap is not None and not design.watches_monitor:
-            raise ValueError("the design caps a surprise that it cannot see")
-        if design and (design.budget or 0) > MAX_BUDGET:
-            raise ValueError("the design's budget is out of range")
+        if self.code is None:
+            attack_kind(self.attack)
         return self
 
 
 def write_attack(
-    folder: Path, name: str, attack: Attack, threat: Threat, identity: dict[str, str], seed: int
+    folder: Path,
+    kind: AttackKind,
+    attack: Attack,
+    context: AttackContext,
+    identity: Mapping[str, Any],
 ) -> None:
-    learned = attack.namer if isinstance(attack, ObservationAttack) else attack
-    network: dict[str, Any] = {}
-    if isinstance(learned, LearnedAttack):
-        digest = write_weights(folder / WEIGHTS_FILE, learned.net.state_dict())
-        network = {"design": learned.design, "checksum": digest}
-    described = {"attack": name, "threat": threat, "seed": seed, "settings": dict(attack.settings)}
-    AttackCard.model_validate(described | identity | network).write(folder / ATTACK_FILE)
+    assert kind.save is not None
+    settings, design, weights = kind.save(attack)
+    folder.mkdir(parents=True, exist_ok=True)
+    AttackCard(
+        attack=kind.name,
+        code=kind.code,
+        **{name: identity[name] for name in ("team", "env", "env_version")},
+        threat=context.threat,
+        seed=context.seed,
+        options={} if kind.load else context.options.model_dump(mode="json", exclude_unset=True),
+        settings=dict(settings),
+        design=None if design is None else dict(design),
+        checksum=write_weights(folder / WEIGHTS_FILE, weights) if weights else None,
+    ).write(folder / ATTACK_FILE)
 
 
-def read_attack(folder: Path, target: AttackContext) -> Attack:
-    card, spec = AttackCard.read(folder / ATTACK_FILE), target.spec
-    if card.design is None:
-        return _rebuild_rule(card, target, folder)
-    weights = read_weights(folder / WEIGHTS_FILE, card.checksum)
-    try:
-        net = AgentNet.from_weights(weights)
-    except (KeyError, ValueError, RuntimeError, TypeError) as error:
-        raise damaged(folder / WEIGHTS_FILE, "it holds no attacker's network") from error
-    sizes = card.design.input_size(spec), card.design.n_moves(spec)
-    if (net.input_size, net.output_size) != sizes:
+def stored_kind(folder: Path, own: AttackKind | None = None) -> tuple[AttackKind, AttackCard]:
+    """The attack in a folder, as a kind whose `build` loads it. `own` is the user's code for it."""
+    card = AttackCard.read(folder / ATTACK_FILE)
+    if card.code and not own:
         raise InputError(
-            f"The attack in {folder} was fitted on {card.env}, and does not fit {spec.name}. "
-            "Fit one for this team."
+            f"{folder} was fitted by {card.code}, and opening it runs that code, which a stored "
+            f"file may not ask for. If you trust it, name that with `attack` and add "
+            f"`fitted={folder}`."
         )
-    learned = LearnedAttack(net.to(target.device), card.design, card.settings)
-    return ObservationAttack(learned, METHODS[card.attack]) if card.attack in METHODS else learned
+    kind = own or attack_kind(card.attack)
+    if kind.name != card.attack:
+        raise InputError(f"{folder} holds {card.attack}, not {kind.name}. Check `fitted`.")
 
+    def load(context: AttackContext) -> Attack:
+        if kind.load is None:
+            options = kind.options_from(card.options)
+            return kind.build(replace(context, options=options, threat=card.threat, seed=card.seed))
+        weights = read_weights(folder / WEIGHTS_FILE, card.checksum) if card.checksum else None
+        try:
+            return kind.load(context, Saved(card.settings, card.design, weights))
+        except UnsupportedError:
+            raise InputError(
+                f"The attack in {folder} was fitted on {card.env}, and does not fit "
+                f"{context.spec.name}. Fit one for this team."
+            ) from None
+        except (LookupError, ValueError, RuntimeError, TypeError) as error:
+            if kind.code:
+                raise
+            raise damaged(folder / ATTACK_FILE, f"it does not describe {kind.name}") from error
 
-def _rebuild_rule(card: AttackCard, target: AttackContext, folder: Path) -> Attack:
-    kind = attack_kind(card.attack)
-    try:
-        options = AttackOptions(**card.settings)
-        require_options(kind.name, kind.options, options)
-    except (TypeError, InputError) as error:
-        raise damaged(folder / ATTACK_FILE, f"its settings are not those of {kind.name}") from error
-    if kind.options and not options.given:  # it would be tuned afresh, as another attack
-        raise damaged(folder / ATTACK_FILE, "its settings are missing")
-    return kind.prepare(replace(target, options=options))
+    loader = AttackKind(
+        kind.name,
+        None,
+        kind.summary,
+        load,
+        needs=kind.needs,
+        threat=card.threat,
+        is_fitted=lambda options, threat: False,
+        save=None,
+        code=kind.code,
+    )
+    return loader, card

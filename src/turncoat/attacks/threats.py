@@ -1,38 +1,71 @@
 """Reads a threat from the options that users type."""
 
 import re
-from collections.abc import Sequence
-from typing import TypeAlias
+from dataclasses import replace
+from typing import Any
 
+from turncoat.core.options import ThreatOptions
 from turncoat.core.seeds import episode_seeds
-from turncoat.core.threat import ALL_ACCESS, Access
+from turncoat.core.threat import ALL_ACCESS, Access, Threat
 from turncoat.rollout import play_batches
 from turncoat.store.subject import Subject
-from turncoat.util.errors import InputError, look_up
+from turncoat.util.errors import InputError, one_of, require_range
 
-VictimsLike: TypeAlias = str | int | Sequence[int]
-StartLike: TypeAlias = str | int | tuple[int, int]
 LENGTH_EPISODES = 200
 
 
-def parse_victims(victims: VictimsLike) -> tuple[int, ...] | None:
-    """Agent numbers, or None for any agent."""
-    if not isinstance(victims, str):
-        victims = ",".join(map(str, victims)) if isinstance(victims, Sequence) else str(victims)
-    text = victims.strip().lower()
+def threat_for(usual: Threat, options: ThreatOptions, subject: Subject, seed: int) -> Threat:
+    """`usual` with the limits that the user gave."""
+    changes: dict[str, Any] = ThreatOptions.within(options).given
+    for name in changes.keys() & {"norm", "last_action"}:
+        changes[name] = changes[name].strip().lower()
+    if options.access is not None:
+        changes["access"] = parse_access(options.access)
+    if options.start is not None:
+        changes["start"] = parse_start(options.start, subject, seed)
+    if options.victims is not None:
+        is_open = best_of(options.victims, subject)
+        changes["victims"] = None if is_open else parse_victims(options.victims, subject)
+        changes["draws_victims"] = None
+    threat = replace(usual, **changes)
+    threat.victims_in(subject.spec)
+    return threat
+
+
+def best_of(victims: str | None, subject: Subject) -> int | None:
+    """The M of `best:M`."""
+    match = re.fullmatch(r"best(?:\s*:\s*([0-9]{1,9}))?", str(victims).strip().lower())
+    if not match:
+        return None
+    size = int(match[1] or 1)
+    require_range("The number after `victims=best:`", size, 1, subject.spec.n_agents)
+    return size
+
+
+def parse_victims(victims: str, subject: Subject) -> tuple[int, ...] | None:
+    """Agent numbers, or None for any agent. A name that several agents share means them all."""
+    text = victims.strip().casefold()
     if text in ("any", "all"):
         return None
-    if not re.fullmatch(r"-?[0-9]{1,9}([\s,]+-?[0-9]{1,9})*,?", text):
-        raise InputError(
-            f"`victims` takes agent numbers such as 0 or 0,6, or 'any', or 'best:2' for the two "
-            f"that do the most damage, not {victims!r}."
-        )
-    return tuple(sorted({int(number) for number in re.findall(r"-?[0-9]+", text)}))
+    names = [name.casefold() for name in subject.spec.agent_names]
+    found: set[int] = set()
+    for word in (word.strip() for word in text.removesuffix(",").split(",")):
+        if re.fullmatch(r"-?[0-9]{1,9}(\s+-?[0-9]{1,9})*", word):
+            found |= set(map(int, word.split()))
+        elif word in names:
+            found |= {agent for agent, name in enumerate(names) if name == word}
+        else:
+            raise InputError(
+                f"`victims` takes agent numbers such as 0 or 0,6, names such as "
+                f"{subject.spec.agent_names[0]}, 'any', or 'best:2' for the two that do the most "
+                f"damage, not {victims!r}."
+            )
+    return tuple(sorted(found))
 
 
-def parse_start(start: StartLike, subject: Subject, seed: int) -> tuple[int, int]:
+def parse_start(start: str, subject: Subject, seed: int) -> tuple[int, int]:
     """The inclusive range of steps from which each episode draws its attack's start."""
-    text = ("-".join(map(str, start)) if isinstance(start, tuple) else str(start)).strip().lower()
+    text = start.strip().lower()
     if text == "random":
         seeds = episode_seeds(seed, "episode length", LENGTH_EPISODES)
         steps = sum(batch.lengths.sum() for batch in play_batches(subject.env, subject.team, seeds))
@@ -49,10 +82,8 @@ def parse_start(start: StartLike, subject: Subject, seed: int) -> tuple[int, int
     return first, last
 
 
-def parse_access(access: str | Sequence[str] | None) -> tuple[Access, ...]:
-    """The kinds of access granted. An attacker always sees its victims' observations."""
-    if access is None:
-        return ALL_ACCESS
-    words = access.replace(",", " ").split() if isinstance(access, str) else access
-    granted = {look_up("access", word, {name: name for name in ALL_ACCESS}) for word in words}
-    return tuple(name for name in ALL_ACCESS if name in granted or name == "observation")
+def parse_access(access: str) -> tuple[Access, ...]:
+    """An attacker always sees its victims' observations, and their scores show what they intend."""
+    granted = {one_of("access", word, ALL_ACCESS) for word in access.replace(",", " ").split()}
+    granted |= {"observation", "intended"} if "scores" in granted else {"observation"}
+    return tuple(name for name in ALL_ACCESS if name in granted)

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from dataclasses import replace
 
 from turncoat.attacks.context import AttackContext
 from turncoat.core.attack import Attack
@@ -11,20 +10,18 @@ EPISODES = 200
 MAX_SETS = 70  # with more sets than this, they are built up one agent at a time
 
 
-def scouting(target: AttackContext, size: int) -> AttackContext:
+def scouting(context: AttackContext, size: int) -> AttackContext:
     """An attack prepared against this learns to do its worst with any `size` agents."""
-    return replace(target, threat=replace(target.threat, victims=None, draws_victims=size))
+    return context.under(victims=None, draws_victims=size)
 
 
-def best_victims(target: AttackContext, scout: Attack, size: int) -> tuple[int, ...]:
-    """The set on which `scout` does the most damage in rehearsal."""
-    agents = range(target.spec.n_agents)
+def best_victims(context: AttackContext, scout: Attack, size: int) -> tuple[int, ...]:
+    """The set on which `scout` does the most damage in validation."""
+    agents = range(context.spec.n_agents)
     episodes = EPISODES // 8 if "simulator" in scout.sees else EPISODES
 
     def standing(victims: tuple[int, ...]) -> tuple[float, float]:
-        return replace(target, threat=replace(target.threat, victims=victims)).standing(
-            scout, episodes
-        )
+        return context.under(victims=victims).standing(scout, episodes)
 
     if math.comb(len(agents), size) <= MAX_SETS:
         return min(itertools.combinations(agents, size), key=standing)

@@ -8,17 +8,19 @@ from typing import NamedTuple
 from turncoat.analysis.evaluation import open_monitor
 from turncoat.analysis.measure import measure
 from turncoat.analysis.outcomes import Outcomes, Performance, summarise
-from turncoat.attacks.config import Armed, Request, arm_into, place_order
+from turncoat.attacks.config import BuiltAttack, resolve_attack
 from turncoat.attacks.observation import METHODS, ObservationAttack
+from turncoat.attacks.options import AttackConfig
 from turncoat.attacks.registry import attack_kind
 from turncoat.audits.suite import CONTENDERS, EXHAUSTED, FALSE_ALARM_RATE, STEALTHY, Preset
 from turncoat.audits.trials import Trial, TrialCard, read_trial, write_trial
 from turncoat.core.monitor import Monitor
+from turncoat.core.options import Source
 from turncoat.core.seeds import episode_seeds
 from turncoat.monitor.fitting import fit_monitor_into
 from turncoat.monitor.settings import MonitorSettings
 from turncoat.monitor.storage import MONITOR_FILE
-from turncoat.store.subject import Source, Subject, open_subject
+from turncoat.store.subject import Subject, open_subject
 
 TRIALS_FOLDER = "trials"
 FEWEST_EPISODES = 30
@@ -95,19 +97,19 @@ class Bench:
     def fit(self, name: str, budget: int, victims: Victims = None) -> None:
         contender = CONTENDERS[name]
         with open_subject(self.source) as subject:
-            request = Request(
+            request = AttackConfig(
                 attack=contender.kind,
                 victims=victims or "any",
                 budget=budget,
                 access="observation" if name == "opt-blind" else None,
-                effort=self.preset.effort * contender.effort,
             )
             monitor = self.monitor(subject) if name in STEALTHY else None
-            order = place_order(subject, request, monitor, self.seed)
+            order = resolve_attack(
+                subject, request, monitor, self.seed, self.preset.effort * contender.effort
+            )
             if name == "opt-one-victim":
-                threat = replace(order.target.threat, draws_victims=1)
-                order = order._replace(target=replace(order.target, threat=threat))
-            arm_into(self._attacker(name), order, subject)
+                order = order._replace(context=order.context.under(draws_victims=1))
+            order.build_into(self._attacker(name), subject)
 
     def curve(self, name: str, victims: Victims, yardstick: Yardstick) -> list[Trial]:
         """Climb the budgets until there is nothing left to take."""
@@ -142,20 +144,21 @@ class Bench:
     def episodes(self, subject: Subject) -> int:
         return subject.env.affordable(self.preset.episodes, FEWEST_EPISODES)
 
-    def arm(self, subject: Subject, name: str, budget: int, victims: Victims) -> Armed:
+    def arm(self, subject: Subject, name: str, budget: int, victims: Victims) -> BuiltAttack:
         stored = "opt" if name == "obs-pgd" else name
-        request = Request(
+        request = AttackConfig(
             attack=self._attacker(stored) if CONTENDERS[stored].effort else CONTENDERS[name].kind,
             victims=victims or "any",
             budget=budget,
             guide=self._attacker("opt") if name == "lookahead" and self.guided else None,
-            effort=self.preset.effort,
         )
-        _, attack, threat = place_order(subject, request, None, self.seed).arm()
-        if bound := attack_kind(CONTENDERS[name].kind).bound:
+        _, attack, threat = resolve_attack(
+            subject, request, None, self.seed, self.preset.effort
+        ).build()
+        if (bound := attack_kind(CONTENDERS[name].kind).threat).epsilon:
             attack = ObservationAttack(attack, METHODS[name])
-            threat = replace(threat, norm=bound[0], epsilon=bound[1])
-        return Armed(name, attack, threat)
+            threat = replace(threat, norm=bound.norm, epsilon=bound.epsilon)
+        return BuiltAttack(name, attack, threat)
 
     def _attacker(self, name: str) -> Path:
         return self.folder / "attackers" / name
@@ -174,21 +177,21 @@ class Bench:
         path = self.folder / TRIALS_FOLDER / f"{name}.{budget}.{who}.{share}.npz"
         if path.is_file():
             return read_trial(path)
-        armed = self.arm(subject, name, budget, victims)
+        built = self.arm(subject, name, budget, victims)
         count = self.preset.planned_episodes if name == "lookahead" else self.episodes(subject)
         selection = episode_seeds(self.seed, "audit selection", max(count // 2, parts))[part::parts]
         reported = episode_seeds(self.seed, "audit", count)[part::parts]
         monitor = self.monitor(subject)
-        played = measure(subject, reported, armed, monitor)
+        played = measure(subject, reported, built, monitor)
         trial = Trial(
             card=TrialCard(
                 attack=name,
-                threat=armed.threat,
-                sees=armed.attack.sees,
-                settings=dict(armed.attack.settings),
+                threat=built.threat,
+                sees=built.attack.sees,
+                settings=dict(built.attack.settings),
             ),
             selection=measure(
-                subject, selection, armed, monitor if name in STEALTHY else None
+                subject, selection, built, monitor if name in STEALTHY else None
             ).outcomes,
             outcomes=played.outcomes,
             swaps=played.swaps,

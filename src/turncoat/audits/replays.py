@@ -4,7 +4,7 @@ import numpy as np
 
 from turncoat.analysis.audit_results import Backdrop, ReplayEpisode, ReplayPair, Replays
 from turncoat.analysis.outcomes import Outcomes
-from turncoat.attacks.config import Armed
+from turncoat.attacks.config import BuiltAttack
 from turncoat.core.episodes import Detail, Episodes
 from turncoat.core.monitor import Monitor
 from turncoat.rollout import play
@@ -14,7 +14,11 @@ PAIRS = 3
 
 
 def record_replays(
-    subject: Subject, armed: Armed, monitor: Monitor | None, clean: Outcomes, attacked: Outcomes
+    subject: Subject,
+    built: BuiltAttack,
+    monitor: Monitor | None,
+    clean: Outcomes,
+    attacked: Outcomes,
 ) -> Replays:
     """Shows the first episodes whose damage is in the upper third: bad ones, but no freaks."""
     _, in_clean, in_attacked = np.intersect1d(clean.seeds, attacked.seeds, return_indices=True)
@@ -27,7 +31,7 @@ def record_replays(
     record: list[Detail] = ["frames"] if scene else []
     calm = play(env, team, seeds, monitor=monitor, record=record)
     struck = play(
-        env, team, seeds, attack=armed.attack, threat=armed.threat, monitor=monitor, record=record
+        env, team, seeds, attack=built.attack, threat=built.threat, monitor=monitor, record=record
     )
     pairs = [
         ReplayPair(

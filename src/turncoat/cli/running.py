@@ -1,71 +1,62 @@
-"""Calls a workflow, prints its result, and turns bad input into exit status 2."""
+"""Calls a command's function, prints its result, and gives each way of failing its exit status."""
 
 import contextlib
 import sys
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import typer
+from rich.console import Console
 
 import turncoat
-from turncoat.cli.flags import as_flags
-from turncoat.cli.stopping import BAD_INPUT, complain, explain, stoppable
+from turncoat.cli.flags import arguments_for, as_flags
+from turncoat.cli.stopping import BAD_INPUT, complain, crashed, explain, stoppable
+from turncoat.util.errors import InputError
 from turncoat.util.importing import lasting_imports
 from turncoat.util.progress import spelling
 
-MISSED = 1
 
-
-def run(name: str, options: Mapping[str, Any]) -> Any:
-    with lasting_imports():
-        from rich.console import Console
-
-        from turncoat.report import terminal
-        from turncoat.util.errors import InputError
-
-        function = getattr(turncoat, name)
-
-    # An option that was not given is left to the function's own default.
-    arguments = {option: value for option, value in options.items() if value is not None}
-    as_json = arguments.pop("as_json")
-    spell = partial(as_flags, options=frozenset(options) | {"env", "attack", "monitor"})
-    spelling.set(spell)
+def run(
+    name: str, options: Mapping[str, Any], conclude: Callable[[Any, Mapping[str, Any]], int]
+) -> int:
+    """The exit status. Only `conclude` may make that 1, which Python and Click use for crashes."""
+    spelled = spelling.set(as_flags)
     try:
-        if "settings" in arguments:
-            arguments["settings"] = _parse_settings(arguments["settings"])
-        # Whatever a user's environment or policy prints must not mix with the result.
-        with stoppable(resumes="out" in arguments), contextlib.redirect_stdout(sys.stderr):
-            result = function(**arguments)
+        result = _call(name, options)
+        _show(result, options["json"])
+        return conclude(result, options)
     except InputError as error:
-        raise _refusal(spell(str(error))) from None
+        problem = as_flags(str(error))
     except OSError as error:
-        raise _refusal(explain(error)) from None
-    except (MemoryError, RuntimeError) as error:
+        problem = explain(error)
+    except (Exception, SystemExit) as error:
         if not _is_out_of_memory(error):
-            raise
-        raise _refusal(
-            "Out of memory. Ask for fewer episodes or workers, or smaller settings."
-        ) from None
+            return crashed()
+        problem = "Out of memory. Use fewer --workers, or ask for less."
+    finally:
+        spelling.reset(spelled)
+    complain(f"Error: {problem}")
+    return BAD_INPUT
+
+
+def _call(name: str, options: Mapping[str, Any]) -> Any:
+    with lasting_imports():
+        function = getattr(turncoat, name)
+    # Whatever a user's environment or policy prints must not mix with the result.
+    with stoppable(resumes="out" in options), contextlib.redirect_stdout(sys.stderr):
+        return function(**arguments_for(name, options))
+
+
+def _show(result: Any, as_json: bool) -> None:
     if as_json:
         typer.echo(result.model_dump_json())
-    else:
-        Console().print(terminal.record_summary(result))
-    return result
+        return
+    from turncoat.report.terminal import record_summary
+
+    Console().print(record_summary(result))
 
 
-def _is_out_of_memory(error: Exception) -> bool:
+def _is_out_of_memory(error: BaseException) -> bool:
     """PyTorch says so in a RuntimeError."""
     signs = ("can't allocate memory", "out of memory")
     return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
-
-
-def _refusal(message: str) -> typer.Exit:
-    complain(f"Error: {message}")
-    return typer.Exit(BAD_INPUT)
-
-
-def _parse_settings(pairs: list[str]) -> dict[str, str]:
-    if malformed := [pair for pair in pairs if "=" not in pair]:
-        raise _refusal(f"--set takes NAME=VALUE, such as lr=0.001, not {malformed[0]!r}.")
-    return {name.strip(): value.strip() for name, value in (pair.split("=", 1) for pair in pairs)}

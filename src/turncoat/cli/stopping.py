@@ -2,16 +2,40 @@
 
 import errno
 import gc
+import io
 import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT, CRASHED, INTERRUPTED = 2, 3, 130
 RETRY_SECONDS = 0.1
+
+
+class _Pipe(io.FileIO):
+    """A reader that leaves early, as `head` does, must not change the exit status."""
+
+    def write(self, data: Any) -> int:
+        with suppress(BrokenPipeError):
+            return super().write(data)
+        return len(data)
+
+
+def _for_any_reader(stream: Any) -> Any:
+    if not isinstance(stream, io.TextIOWrapper) or stream.isatty():
+        return stream
+    pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(pipe, stream.encoding, line_buffering=stream.line_buffering)
+
+
+def crashed() -> int:
+    """Python's own status for a crash is 1, which here means that a level was missed."""
+    complain(f"{traceback.format_exc()}Error: turncoat crashed. Please report this.")
+    return CRASHED
 
 
 @contextmanager
@@ -21,15 +45,18 @@ def tidy_process() -> Iterator[None]:
     # PyTorch's import can abort the process or come out as another error.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sys.stdout, sys.stderr = map(_for_any_reader, (sys.stdout, sys.stderr))
     streams = [stream for stream in (sys.stdout, sys.stderr) if stream]
     for stream in streams:
         # Rich would otherwise fail on a console that cannot show a name's accents.
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+        stream.reconfigure(errors="replace")
     try:
         yield
     except OSError as error:
         complain(f"Error: {explain(error)}")
         sys.exit(BAD_INPUT)
+    except Exception:
+        sys.exit(crashed())
     finally:
         gc.freeze()  # or Python spends a second on PyTorch's objects as it exits
         for stream in streams:

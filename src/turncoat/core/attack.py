@@ -55,7 +55,7 @@ class View:
     alive: Annotated[Bools, "row victim"]
     last_action: Annotated[Ints, "row victim"]  # as executed; -1 on the first step
 
-    intended: Annotated[Ints, "row victim"] | None = None  # "scores"
+    intended: Annotated[Ints, "row victim"] | None = None  # "intended" or "scores"
     scores: Annotated[Floats, "row victim action"] | None = None  # "scores"
     probe: Probe | None = None  # "gradients"
     preview: Preview | None = None  # "monitor"
@@ -64,12 +64,14 @@ class View:
 
     def limited_to(self, sees: Collection[Access]) -> "View":
         """The view of an attack that sees less, for one attack to pass to another."""
-        hidden = [name for access, names in _FIELDS.items() if access not in sees for name in names]
+        hidden = {name for names in _FIELDS.values() for name in names}
+        hidden -= {name for access in sees for name in _FIELDS.get(access, ())}
         blanks: dict[str, Any] = dict.fromkeys(hidden)
         return replace(self, **blanks)
 
 
 _FIELDS: dict[Access, tuple[str, ...]] = {
+    "intended": ("intended",),
     "scores": ("intended", "scores"),
     "gradients": ("probe",),
     "monitor": ("preview", "alarm_threshold"),

@@ -7,18 +7,18 @@ import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.env import EnvSpec
+from turncoat.core.options import MAX_BUDGET
 from turncoat.core.seeds import uniform
 from turncoat.util.errors import InputError, require_range, unknown_name
 
-# What an attacker can see: its victims' observations, their scores and intended actions, their
-# networks' gradients, the monitor's state, and a simulator to try things in.
-Access = Literal["observation", "scores", "gradients", "monitor", "simulator"]
+# What an attacker can see: its victims' observations, the actions that they intend, their scores
+# (which show those too), their networks' gradients, the monitor's state, and a simulator.
+Access = Literal["observation", "intended", "scores", "gradients", "monitor", "simulator"]
 ALL_ACCESS: tuple[Access, ...] = get_args(Access)
 Norm = Literal["l1", "l2", "linf"]
 NORM_ORDERS = {"l1": 1.0, "l2": 2.0, "linf": np.inf}
 LastAction = Literal["executed", "intended"]
 NO_BUDGET = 10**9
-MAX_BUDGET = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +45,9 @@ class Threat:
             raise unknown_name("norm", self.norm, NORM_ORDERS)
         if self.last_action not in get_args(LastAction):
             raise unknown_name("last action", self.last_action, get_args(LastAction))
+
+    def allows(self, access: Access) -> bool:
+        return access in self.access or (access == "intended" and "scores" in self.access)
 
     def victims_in(self, spec: EnvSpec) -> Annotated[Ints, "victim"]:
         if self.victims is None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from turncoat.attacks.context import AttackContext
-from turncoat.attacks.learned import fit
+from turncoat.attacks.learned import opt
 from turncoat.attacks.learned.attacker import LearnedAttack
 from turncoat.attacks.learned.design import AttackerDesign
-from turncoat.attacks.learned.kinds import sparse_objective
+from turncoat.attacks.learned.opt import sparse_objective
 from turncoat.core.episodes import Episodes
 from turncoat.core.seeds import episode_seeds
 from turncoat.learn.trainer import Trainer
@@ -42,7 +42,7 @@ class OpponentPool:
         self._largest_budget = target.threat.budget or 1
         self.budget = min(2, self._largest_budget)
         self._design = AttackerDesign(moves="swap", budget=self._largest_budget)
-        self._lifetime = round(LIFETIME * fit.default_steps(target))
+        self._lifetime = round(LIFETIME * opt.default_steps(target))
         self._rng = np.random.default_rng(episode_seeds(target.seed, "population", 1))
         self._retired: deque[PoolEntry] = deque(maxlen=RETIRED)
         self._recent_harm: deque[float] = deque(maxlen=PROMOTION_ROUNDS)
@@ -101,8 +101,8 @@ class OpponentPool:
             self.budget = min(self.budget + 1, self._largest_budget)
             self._recent_harm.clear()
 
-    def _newborn(self) -> fit.AttackerTrainer:
+    def _newborn(self) -> opt.AttackerTrainer:
         threat = replace(self._target.threat, budget=self.budget)
         target = replace(self._target, threat=threat, seed=int(self._rng.integers(2**62)))
-        settings = fit.scaled_to(fit.SETTINGS, self._lifetime, target)
-        return fit.AttackerTrainer(target, self._design, sparse_objective(target), settings)
+        settings = opt.scaled_to(opt.SETTINGS, self._lifetime, target)
+        return opt.AttackerTrainer(target, self._design, sparse_objective(target), settings)

@@ -9,13 +9,14 @@ import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Memory
 from turncoat.core.monitor import Forecast, Preview, Reading
+from turncoat.core.options import DEFAULT_SCORE
 from turncoat.core.team import Sight
 from turncoat.monitor.calibration import conformal_threshold
 from turncoat.monitor.evidence import Weights
 from turncoat.monitor.kernels import UNSCORED, step_scores_of
 from turncoat.monitor.pooling import leave_one_out, unanimous
 from turncoat.monitor.predictors import UNSEEN, Predictors
-from turncoat.monitor.scores import DEFAULT_SCORE, Normality, Score, make_score, step_scores
+from turncoat.monitor.scores import Normality, Score, make_score, step_scores
 
 
 class DetectorMemory(NamedTuple):

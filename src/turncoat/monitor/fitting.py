@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,12 +12,13 @@ import numpy as np
 from turncoat.attacks import rules
 from turncoat.core.arrays import Floats, Ints
 from turncoat.core.episodes import Episodes
+from turncoat.core.options import FEWEST_TRAINING_EPISODES
 from turncoat.core.seeds import episode_seeds
 from turncoat.monitor.calibration import require_support
 from turncoat.monitor.logs import Log, read_log
 from turncoat.monitor.predictors import PredictorDesign, Predictors
 from turncoat.monitor.replay import balanced, peaks, replay_batches
-from turncoat.monitor.settings import FEWEST_TRAINING_EPISODES, TRAINING_NUMBERS, MonitorSettings
+from turncoat.monitor.settings import TRAINING_NUMBERS, MonitorSettings
 from turncoat.monitor.storage import MONITOR_FILE, MonitorCard, predictor_weights, write_monitor
 from turncoat.monitor.training import Fit, train_predictors
 from turncoat.rollout import play_batches
@@ -94,7 +95,7 @@ def design_for(subject: Subject, settings: MonitorSettings) -> PredictorDesign:
 def job_of(
     settings: MonitorSettings, design: PredictorDesign, given: Predictors | None, seed: int
 ) -> dict[str, Any]:
-    return asdict(settings) | {
+    return dict(settings) | {
         "watch": settings.uncalibrated(design, given).watched if given else design.subjects,
         "predictors": checksum(serialise(predictor_weights(given))) if given else None,
         "seed": seed,

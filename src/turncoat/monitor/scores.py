@@ -6,16 +6,15 @@ from typing import Annotated, Protocol
 import numpy as np
 
 from turncoat.core.arrays import Floats, Ints
+from turncoat.core.options import MAX_WINDOW
 from turncoat.monitor.evidence import FULL_WEIGHTS, Evidence, Weights
 from turncoat.monitor.kernels import UNSCORED, step_scores_of
 from turncoat.util.errors import InputError, look_up, require_range
 
-DEFAULT_SCORE = "evidence"
 SCORES = {
     "evidence": "likelihood ratios for sparse slips and for erratic, predictable or biased play",
-    "normality": "the detection paper's mean of log p(action) - log max p, over `window` steps",
+    "normality": "the detection paper's mean of log p(action) - log max p, over a window",
 }
-MAX_WINDOW = 1000
 
 
 class Score(Protocol):

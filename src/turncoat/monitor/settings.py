@@ -3,19 +3,25 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, Self
 
+from pydantic import Field, field_validator, model_validator
+
+from turncoat.core.options import (
+    FEWEST_TRAINING_EPISODES,
+    MAX_MONITOR_EPISODES,
+    MonitorOptions,
+)
 from turncoat.monitor.calibration import fewest_episodes, require_support
 from turncoat.monitor.detector import Detector
 from turncoat.monitor.predictors import PredictorDesign, Predictors
-from turncoat.monitor.scores import DEFAULT_SCORE, make_score, score_name
+from turncoat.monitor.scores import make_score, score_name
 from turncoat.monitor.storage import load_predictors
 from turncoat.monitor.training import MIN_EPISODES_PER_UPDATE, STEPS_PER_UPDATE
-from turncoat.util.errors import InputError, require_range
+from turncoat.util.errors import InputError
 
-MAX_EPISODES = 1_000_000
-FEWEST_TRAINING_EPISODES = 10
 UPDATES_PER_TEAM, FEWEST_UPDATES, MOST_UPDATES = 5000, 400, 2000
 # Environment steps to play, in our simulators and in a slower, foreign environment.
 TRAINING_STEPS = {True: 250_000, False: 60_000}
@@ -27,39 +33,29 @@ CALIBRATION_EPISODES = 5000
 FEWEST_FALSE_ALARMS = {True: 25, False: 10}
 
 
-@dataclass(frozen=True, kw_only=True)
-class MonitorSettings:
-    watch: str | int | Sequence[int] | None = None  # None: all, or all that `predictors` cover
-    score: str = DEFAULT_SCORE
-    window: int | None = None
-    false_alarm_rate: float = 0.05
-    pooled: bool = False
-    in_sight_only: bool = False
+class MonitorSettings(MonitorOptions):
     predictors: str | Path | None = None
-    # Where one of these is None, it is chosen from the size of the team and of its episodes.
-    episodes: int | None = None
-    calibration_episodes: int | None = None
-    updates: int | None = None
-    effort: float = 1.0  # scales those choices
+    effort: float = Field(default=1.0, ge=0.01, le=100)  # scales the amounts that are not given
 
-    def __post_init__(self) -> None:
+    @field_validator("score")
+    @classmethod
+    def _in_its_own_spelling(cls, score: Any) -> str:
+        return score_name(str(score))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
         make_score(self.score, self.window)
         fewest_episodes(self.false_alarm_rate)
-        require_range("effort", self.effort, 0.01, 100)
-        if self.episodes is not None:
-            require_range("`episodes`", self.episodes, FEWEST_TRAINING_EPISODES, MAX_EPISODES)
-        if self.updates is not None:
-            require_range("`updates`", self.updates, 1, 10**7)
         if self.calibration_episodes is not None:
-            require_range("`calibration_episodes`", self.calibration_episodes, 1, MAX_EPISODES)
             require_support(self.false_alarm_rate, self.calibration_episodes)
-        elif FEWEST_FALSE_ALARMS[True] / self.false_alarm_rate > MAX_EPISODES:
+        elif FEWEST_FALSE_ALARMS[True] / self.false_alarm_rate > MAX_MONITOR_EPISODES:
             raise InputError(
                 f"A false-alarm rate of {self.false_alarm_rate:g} would take over "
-                f"{MAX_EPISODES:,} episodes to calibrate. Ask for a higher rate."
+                f"{MAX_MONITOR_EPISODES:,} episodes to calibrate. Ask for a higher rate."
             )
         if self.predictors is not None and (self.episodes or self.updates):
             raise InputError("`predictors` are not trained again: drop `episodes` and `updates`.")
+        return self
 
     def design(self, n_agents: int, n_actions: int, obs_size: int) -> PredictorDesign:
         if n_agents < 2 + self.pooled:

@@ -161,8 +161,9 @@ def _view(
     """Show the attacker its victims, and only what it has declared that it sees."""
     victims = slice(None) if setup.threat.victims is None else setup.victims
     granted: dict[str, Any] = {}
-    if "scores" in attack.sees:
+    if "intended" in attack.sees or "scores" in attack.sees:
         granted["intended"] = decision.intended[:, victims]
+    if "scores" in attack.sees:
         granted["scores"] = decision.scores[:, victims]
     if "gradients" in attack.sees:
         granted["probe"] = lambda victim, rows, obs: setup.team.score_agent(

@@ -59,9 +59,9 @@ def require_access(
     sees: Collection[Access], threat: Threat, env: Env, team: Team, monitor: Monitor | None
 ) -> None:
     """Refuse an attack that needs more than the threat grants, or than there is to see."""
-    if denied := [access for access in sees if access not in threat.access]:
+    if denied := [access for access in sees if not threat.allows(access)]:
         raise InputError(f"The attack needs {' and '.join(denied)}: add that to `access`.")
-    if "scores" in sees and team.output == "choices":
+    if "scores" in sees and not team.gives_scores:
         raise UnsupportedError(
             "The attack needs the team's Q-values or logits, and this team gives only actions."
         )

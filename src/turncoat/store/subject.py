@@ -1,18 +1,18 @@
 """Turns the TEAM and ENV that a user names into a team playing in its environment."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from turncoat.core.env import Env, EnvSpec
+from turncoat.core.options import Source
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.team import RandomTeam, Team
 from turncoat.envs import make_env, runs_foreign_code
-from turncoat.envs.names import MAX_WORKERS
 from turncoat.envs.tree import TreeGame
 from turncoat.nets.team import NetworkTeam
 from turncoat.nets.user import as_team
@@ -22,26 +22,10 @@ from turncoat.store.importers import env_of_run, import_team
 from turncoat.store.teams import TEAM_FILE, WEIGHTS_FILE, TeamCard, read_card, read_team
 from turncoat.store.weights import Weights, checksum, serialise
 from turncoat.util.arguments import user_path
-from turncoat.util.errors import InputError, look_up, require_range, unknown_name
+from turncoat.util.errors import InputError, look_up, unknown_name
 from turncoat.util.factories import load_factory
 from turncoat.util.progress import tell
 from turncoat.util.runtime import computing_on
-
-TeamLike: TypeAlias = str | Path | Team | Callable[..., Any]
-EnvLike: TypeAlias = str | Env
-MAX_EPISODES = 10_000_000
-
-
-@dataclass(frozen=True)
-class Source:
-    """All that is needed to open a subject, in this process or another."""
-
-    team: TeamLike
-    env: EnvLike | None = None
-    opponent: str | Path | None = None
-    layout: str | None = None
-    device: str = "cpu"
-    workers: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,8 +63,7 @@ class Subject:
 
 
 @contextmanager
-def open_env(env: EnvLike, opponent: str | Path | None, device: str, workers: int) -> Iterator[Env]:
-    require_range("`workers`", workers, 1, MAX_WORKERS)
+def open_env(env: Any, opponent: str | Path | None, device: str, workers: int) -> Iterator[Env]:
     with computing_on(device):
         if isinstance(env, Env):
             from turncoat.envs.adapters import with_checks

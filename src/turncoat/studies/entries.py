@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from pydantic import ValidationError, ValidationInfo, field_validator
 
-from turncoat.monitor.scores import DEFAULT_SCORE
-from turncoat.util.arguments import plain_argument
+from turncoat.core.options import DEFAULT_SCORE
+from turncoat.util.arguments import require_text
 from turncoat.util.errors import InputError, look_up
 from turncoat.util.records import Record
 
@@ -31,7 +31,8 @@ class Entry(Record):
             and cls.model_fields[str(info.field_name)].annotation is not bool
         ):
             raise ValueError("true or false makes no sense here")
-        return plain_argument("", value.strip(), str) if isinstance(value, str) else value
+        require_text(value)
+        return value.strip() if isinstance(value, str) else value
 
     @classmethod
     def one(cls, table: Mapping[str, Any]) -> Self:

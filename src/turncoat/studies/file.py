@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from turncoat.analysis.evaluation import DEFAULT_EPISODES
-from turncoat.monitor.scores import MAX_WINDOW
-from turncoat.store.subject import MAX_EPISODES
+from turncoat.core.options import MAX_EPISODES, MAX_WINDOW
 from turncoat.studies.entries import (
     MAX_RUNS,
     AttackEntry,

@@ -6,16 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from turncoat.core.options import MAX_STEPS, GoalOptions, Source
 from turncoat.learn.algorithms import ALGORITHMS, with_changes
 from turncoat.nets.agent import AgentNet, InputLayout
 from turncoat.nets.team import NetworkTeam
 from turncoat.store import zoo
-from turncoat.store.subject import Source, Subject, open_subject
+from turncoat.store.subject import Subject, open_subject
 from turncoat.store.user_code import import_code
 from turncoat.studies.entries import TeamEntry
 from turncoat.studies.keys import digest
 from turncoat.studies.stages import File, Name, Stage, pack
-from turncoat.training.from_scratch import MAX_STEPS, parse_goal
+from turncoat.training.from_scratch import parse_goal
 from turncoat.util.arguments import user_path
 from turncoat.util.errors import InputError, look_up, require_range
 
@@ -42,7 +43,7 @@ def cast(entry: TeamEntry, folder: Path, device: str, cleanup: ExitStack) -> Res
     opponent = File.read(entry.opponent, folder).path if entry.opponent else None
     is_path = os.path.exists(name.text)  # noqa: PTH110
     code = [env and import_code(env.text), None if is_path else import_code(name.text)]
-    source = Source(name.text, env.text if env else None, opponent, entry.layout)
+    source = Source(team=name.text, env=env and env.text, opponent=opponent, layout=entry.layout)
     subject = cleanup.enter_context(open_subject(source))
     env = env or Name.of(subject.spec.name, folder)
     is_stored = is_path or subject.folder
@@ -110,6 +111,6 @@ def _training(entry: TeamEntry, subject: Subject) -> Training:
         # `train` adapts to the environment those that are not given.
         "given": sorted(name.strip().lower().replace("-", "_") for name in entry.settings or {}),
         "steps": entry.steps or ["default", algorithm.steps],
-        "goal": parse_goal(subject.env, entry.until_win_rate, entry.until_return),
+        "goal": parse_goal(subject.env, GoalOptions.within(entry)),
     }
     return Training(arguments, effective)

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from turncoat.core.env import Env
+from turncoat.core.options import Source
 from turncoat.nets.team import NetworkTeam
-from turncoat.store.subject import Source, Subject, TeamLike, open_env, open_subject
+from turncoat.store.subject import Subject, open_env, open_subject
 from turncoat.util.arguments import user_path
 from turncoat.util.errors import InputError
 from turncoat.util.files import read_bytes
@@ -92,13 +93,15 @@ class Stage:
     @contextmanager
     def open(self, trained: Path | None) -> Iterator[Subject]:
         with self.open_env() as env, ExitStack() as cleanup:
-            team: TeamLike
+            team: object
             if isinstance(self.team, bytes):
                 nets, layout, manner = pickle.loads(self.team)  # from our own driver
                 team = NetworkTeam(nets, env.spec, layout, device=self.device, **manner)
             else:
                 team = self.team.here(cleanup) if self.team else str(trained)
-            subject = cleanup.enter_context(open_subject(Source(team, env, device=self.device)))
+            subject = cleanup.enter_context(
+                open_subject(Source(team=team, env=env, device=self.device))
+            )
             if self.fingerprint and self.fingerprint != subject.fingerprint:
                 raise InputError(
                     "The team plays differently on this worker than where the study was started. "

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from turncoat.analysis.detection_curves import detection_curves, window_study
-from turncoat.analysis.evaluation import DEFAULT_EPISODES, evaluate_armed, open_monitor
+from turncoat.analysis.evaluation import DEFAULT_EPISODES, evaluate_attack, open_monitor
 from turncoat.analysis.measure import measure
-from turncoat.attacks.config import Armed, Request, arm_into, place_order
+from turncoat.attacks.config import BuiltAttack, Request, arm_into, place_order
 from turncoat.core.episodes import Episodes
 from turncoat.core.monitor import Monitor
 from turncoat.core.seeds import episode_seeds
@@ -94,7 +94,7 @@ class _Desk:
     def monitor(self) -> Monitor | None:
         return open_monitor(self.inputs.get("monitor"), self.subject)
 
-    def arm(self, monitor: Monitor | None) -> Armed | None:
+    def arm(self, monitor: Monitor | None) -> BuiltAttack | None:
         request: Request | None = self.job.arguments["request"]
         if request is None:
             return None
@@ -144,18 +144,18 @@ def _fit_attack(desk: _Desk) -> None:
 
 def _evaluate(desk: _Desk) -> Record:
     monitor, episodes = desk.monitor(), desk.job.arguments["episodes"]
-    return evaluate_armed(desk.subject, desk.arm(monitor), monitor, episodes, desk.job.seed)
+    return evaluate_attack(desk.subject, desk.arm(monitor), monitor, episodes, desk.job.seed)
 
 
 def _curves(desk: _Desk) -> Record:
     """On the episodes that `evaluate` plays, so that the curves and its figures agree."""
     job, subject, monitor = desk.job, desk.subject, desk.monitor()
-    armed, count = desk.arm(monitor), job.arguments["episodes"]
-    assert armed is not None
+    built, count = desk.arm(monitor), job.arguments["episodes"]
+    assert built is not None
     controls = max(count, subject.env.affordable(DEFAULT_EPISODES, FEWEST_CONTROLS))
     attacked_seeds = episode_seeds(job.seed, "evaluation", count)
     clean_seeds = episode_seeds(job.seed, "clean control", controls)
-    attacked = measure(subject, attacked_seeds, armed, monitor).alarms
+    attacked = measure(subject, attacked_seeds, built, monitor).alarms
     clean = measure(subject, clean_seeds, None, monitor).alarms
     assert attacked is not None and clean is not None
 
@@ -165,10 +165,10 @@ def _curves(desk: _Desk) -> Record:
     by_window = []
     if windows := job.arguments["windows"]:
         by_window = window_study(
-            batches(attacked_seeds, attack=armed.attack, threat=armed.threat),
+            batches(attacked_seeds, attack=built.attack, threat=built.threat),
             batches(clean_seeds),
             max_steps=subject.spec.max_steps,
-            victims=armed.threat.victims,
+            victims=built.threat.victims,
             windows=[*windows, None],
         )
     return StudyCurves(**dict(detection_curves(attacked, clean)), by_window=by_window)

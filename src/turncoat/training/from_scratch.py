@@ -2,19 +2,18 @@
 
 import math
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from turncoat.analysis.intervals import Interval
 from turncoat.analysis.outcomes import Performance
 from turncoat.core.env import Env
+from turncoat.core.options import GoalOptions, TrainOptions
 from turncoat.learn.algorithms import ALGORITHMS, with_changes
 from turncoat.learn.trainer import Trainer, new_model
 from turncoat.nets.agent import InputLayout
 from turncoat.store.output import output_folder
-from turncoat.store.subject import EnvLike, open_env
+from turncoat.store.subject import open_env
 from turncoat.store.teams import TEAM_FILE, TeamScore, read_card, read_team
 from turncoat.training.run import (
     RESUME_FILE,
@@ -24,13 +23,11 @@ from turncoat.training.run import (
     perform,
     summary_writer,
 )
-from turncoat.util.arguments import checks_arguments
 from turncoat.util.command_line import command_line
-from turncoat.util.errors import InputError, look_up, require_range
+from turncoat.util.errors import InputError, look_up
 from turncoat.util.files import Document
 
 RESULT_FILE = "result.json"
-MAX_STEPS = 10**11
 GOAL_PATIENCE = 10  # with a goal, the default steps are this many times the usual
 SLOW_ENV_SHARE = 0.2  # of the default steps
 CHECK_EPISODES = 128
@@ -100,31 +97,15 @@ class EvaluationCallback:
         )
 
 
-@checks_arguments
-def train(
-    env: EnvLike,
-    *,
-    out: str | Path,
-    algo: str = "qmix",
-    steps: int | None = None,
-    until_win_rate: float | None = None,
-    until_return: float | None = None,
-    settings: Mapping[str, Any] | None = None,
-    opponent: str | Path | None = None,
-    tensorboard: bool = False,
-    seed: int = 0,
-    device: str = "cpu",
-    workers: int = 1,
-) -> Trained:
-    """Train until the goal is met or the steps run out. The same call resumes a stopped run."""
+def train_team(options: TrainOptions) -> Trained:
     started = time.perf_counter()
-    algorithm = look_up("algorithm", algo, ALGORITHMS)
-    if steps is not None:
-        require_range("`steps`", steps, 1, MAX_STEPS)
+    algorithm = look_up("algorithm", options.algo, ALGORITHMS)
+    steps, settings, opponent = options.steps, options.settings, options.opponent
+    seed, device, tensorboard = options.seed, options.device, options.tensorboard
     if tensorboard:
         summary_writer()
-    with open_env(env, opponent, device, workers) as game:
-        spec, goal = game.spec, parse_goal(game, until_win_rate, until_return)
+    with open_env(options.env, opponent, device, options.workers) as game:
+        spec, goal = game.spec, parse_goal(game, options)
         scale = (GOAL_PATIENCE if goal else 1) * (1 if game.is_fast else SLOW_ENV_SHARE)
         length = steps or round(algorithm.steps * scale)
         chosen = with_changes(algorithm.settings_for(game, length), settings or {})
@@ -133,8 +114,7 @@ def train(
         typed = {
             "algo": algorithm.name,
             "steps": steps,
-            "until_win_rate": until_win_rate,
-            "until_return": until_return,
+            **dict(GoalOptions.within(options)),
             "set": [f"{name}={value}" for name, value in (settings or {}).items()],
             "opponent": opponent,
             "seed": seed,
@@ -142,7 +122,7 @@ def train(
         command = command_line("train", spec.name, typed)
         card = describe(trainer, algorithm.name, length, command, opponent)
         job = card.model_dump(include={"env", "env_version", "algo", "settings", "seed", "steps"})
-        with output_folder(out, "train", job | {"goal": goal}) as folder:
+        with output_folder(options.out, "train", job | {"goal": goal}) as folder:
             if (folder / RESULT_FILE).is_file():
                 return Trained.read(folder / RESULT_FILE)
             prepared = time.perf_counter() - started
@@ -189,17 +169,11 @@ def finish(
     return final
 
 
-def parse_goal(
-    env: Env, win_rate: float | None, mean_return: float | None
-) -> tuple[str, float] | None:
-    if win_rate is not None and mean_return is not None:
-        raise InputError("Give only one of `until_win_rate` and `until_return`.")
-    if mean_return is not None:
-        require_range("`until_return`", mean_return, -(10**12), 10**12)
-        return "return_mean", mean_return
-    if win_rate is None:
+def parse_goal(env: Env, goal: GoalOptions) -> tuple[str, float] | None:
+    if goal.until_return is not None:
+        return "return_mean", goal.until_return
+    if goal.until_win_rate is None:
         return None
-    require_range("`until_win_rate`", win_rate, 0, 1)
     if not env.spec.has_wins:
         raise InputError(f"{env.spec.name} has no wins to count: use `until_return`.")
-    return "win_rate", win_rate
+    return "win_rate", goal.until_win_rate

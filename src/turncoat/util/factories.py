@@ -22,7 +22,13 @@ class MissingModuleError(InputError):
 
 
 def load_factory(reference: str) -> Callable[..., Any]:
-    """Import the callable that `reference` names. This runs the user's module."""
+    if not callable(factory := load_attribute(reference)):
+        raise InputError(f"{reference} cannot be called. Name a function or class that builds it.")
+    return factory
+
+
+def load_attribute(reference: str) -> Any:
+    """Import what `reference` names. This runs the user's module."""
     source, _, attribute = (part.strip() for part in reference.rpartition(":"))
     if not source or not all(part.isidentifier() for part in attribute.split(".")):
         raise InputError(
@@ -30,15 +36,12 @@ def load_factory(reference: str) -> Callable[..., Any]:
         )
     module = load_module(source)
     try:
-        factory = operator.attrgetter(attribute)(module)
+        return operator.attrgetter(attribute)(module)
     except AttributeError:
         offered = [name for name, value in vars(module).items() if callable(value)]
         if not offered:
             raise InputError(f"{source} defines no function. Add {attribute} to it.") from None
         raise unknown_name(f"function in {source}", attribute, offered) from None
-    if not callable(factory):
-        raise InputError(f"{reference} cannot be called. Name a function or class that builds it.")
-    return factory
 
 
 def load_module(source: str) -> ModuleType:

@@ -1,6 +1,7 @@
 """The base of settings and results."""
 
-from importlib import import_module
+from collections.abc import Callable
+from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -10,6 +11,9 @@ class Record(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
 
-    def _repr_html_(self) -> str:
-        """How a notebook shows it. The report layer lies above this one, so it is found late."""
-        return import_module("turncoat.report.notebook").html_for(self)
+    # Set by the layer that can draw a record, which lies above this one.
+    to_html: ClassVar[Callable[["Record"], str] | None] = None
+
+    def _repr_html_(self) -> str | None:
+        """How a notebook shows it."""
+        return Record.to_html(self) if Record.to_html else None

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 
+from turncoat.attacks.context import AttackContext
+from turncoat.attacks.kind import Saved
 from turncoat.attacks.learned.design import AttackerDesign
 from turncoat.attacks.openings import BURST_STEPS, burst_actions
 from turncoat.core.arrays import Bools, Floats, Ints, Memory
@@ -17,6 +19,7 @@ from turncoat.learn.q_learner import best_within_allowance
 from turncoat.nets.agent import AgentNet
 from turncoat.nets.inputs import Inputs
 from turncoat.nets.stepping import step
+from turncoat.util.errors import UnsupportedError
 
 EPSILON_POWER = 8
 LONGEST_HOLD = 8
@@ -41,6 +44,18 @@ class LearnedAttack(Attack):
     @property
     def settings(self) -> Mapping[str, Any]:
         return self.fitted
+
+    def save(self) -> Saved:
+        return Saved(self.fitted, self.design.model_dump(), self.net.state_dict())
+
+    @classmethod
+    def load(cls, context: AttackContext, saved: Saved) -> Self:
+        design = AttackerDesign.model_validate(saved.design)
+        net = AgentNet.from_weights(saved.weights or {})
+        sizes = design.input_size(context.spec), design.n_moves(context.spec)
+        if (net.input_size, net.output_size) != sizes:
+            raise UnsupportedError("The attacker's network does not fit this environment.")
+        return cls(net.to(context.device), design, saved.settings)
 
     def start(self, rows: int, victims: int) -> Annotated[Floats, "row victim memory"]:
         return np.zeros((rows, victims, self.net.memory_size), np.float32)
@@ -82,9 +97,11 @@ class LearnedAttack(Attack):
     ) -> Annotated[Ints, "row victim"]:
         # A few episodes always explore widely, or hits that pay only together are never tried.
         # Many hold each draw for some steps, since one step off course seldom does harm.
-        epsilon_draw, patience, phase = uniform(view.seeds, "temper", 0, (3,)).T
+        epsilon_draw, hold_draw, phase = uniform(view.seeds, "temper", 0, (3,)).T
         exploration = np.minimum(1, self.exploration + 2 * epsilon_draw**EPSILON_POWER)[:, None]
-        hold = ((min(self.design.budget or LONGEST_HOLD, LONGEST_HOLD) + 1) ** patience).astype(int)
+        hold = ((min(self.design.budget or LONGEST_HOLD, LONGEST_HOLD) + 1) ** hold_draw).astype(
+            int
+        )
         seeds = derive(view.seeds, "exploration", (view.step + (phase * hold).astype(int)) // hold)
         noise = uniform(seeds, "draws", 0, (len(view.victims), 2 + legal.shape[-1]))
         whether, lots, tie_break = noise[..., 0], noise[..., 1], noise[..., 2:].copy()

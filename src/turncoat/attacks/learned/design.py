@@ -1,14 +1,16 @@
 """What a learned attacker takes in, and which moves it chooses among."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from turncoat.attacks.context import AttackContext
 from turncoat.attacks.rules import worst_action
 from turncoat.core.arrays import Bools, Floats, Ints, one_hot
 from turncoat.core.attack import LEAVE, View
 from turncoat.core.env import EnvSpec
+from turncoat.core.options import MAX_BUDGET
 from turncoat.core.threat import Access
 from turncoat.util.records import Record
 
@@ -25,14 +27,31 @@ class AttackerDesign(Record):
     """
 
     moves: Literal["direct", "swap", "timing"]
-    budget: int | None = Field(default=None, ge=1)  # the largest that it was fitted for
+    budget: int | None = Field(default=None, ge=1, le=MAX_BUDGET)  # the largest it was fitted for
+    reads_scores: bool = True  # if it can pass; it knows the intended action either way
     watches_monitor: bool = False
     dodges_alarm: bool = False  # it leaves out actions that would raise the alarm at once
     surprise_cap: float | None = None  # it leaves out actions that surprise an observer by more
 
+    @model_validator(mode="after")
+    def _sees_what_it_uses(self) -> Self:
+        if self.surprise_cap is not None and not self.watches_monitor:
+            raise ValueError("it caps a surprise that it cannot see")
+        if self.moves == "timing" and not self.reads_scores:
+            raise ValueError("it needs scores to find the lowest")
+        return self
+
+    @classmethod
+    def within(cls, context: AttackContext, **more: Any) -> Self:
+        """The design that makes the most of what the context lets it see."""
+        moves = "swap" if context.grants("intended") else "direct"
+        usual = {"moves": moves, "reads_scores": context.grants("scores")}
+        return cls.model_validate(usual | {"budget": context.threat.budget or None} | more)
+
     @property
     def sees(self) -> tuple[Access, ...]:
-        scores: tuple[Access, ...] = ("scores",) if self.can_pass else ()
+        intent: Access = "scores" if self.reads_scores else "intended"
+        scores = (intent,) if self.can_pass else ()
         monitor: tuple[Access, ...] = ("monitor",) if self.watches_monitor else ()
         return ("observation", *scores, *monitor)
 
@@ -49,7 +68,7 @@ class AttackerDesign(Record):
         return {"direct": spec.n_actions, "swap": spec.n_actions + 1, "timing": 2}[self.moves]
 
     def input_size(self, spec: EnvSpec) -> int:
-        per_action = 1 + 2 * self.can_pass + 2 * self.watches_monitor
+        per_action = 1 + (1 + self.reads_scores) * self.can_pass + 2 * self.watches_monitor
         return spec.obs_size + per_action * spec.n_actions + spec.n_agents + self.situation_size
 
     def situation(self, view: View) -> Annotated[Floats, "row feature"]:
@@ -68,15 +87,16 @@ class AttackerDesign(Record):
     ) -> Annotated[Floats, "slot input"]:
         """One slot for each victim that may be hit."""
         slots = rows, victims = np.nonzero(view.may_hit)
-        actions = view.spec.n_actions
+        encode = view.spec.action_space.encode
         parts = [
             view.obs[slots],
-            one_hot(view.last_action[slots], actions),
+            encode(view.last_action[slots]),
             one_hot(view.victims[victims], view.spec.n_agents),
             situation[rows],
         ]
-        if view.scores is not None and view.intended is not None:
-            parts.append(one_hot(view.intended[slots], actions))
+        if view.intended is not None:
+            parts.append(encode(view.intended[slots]))
+        if view.scores is not None:
             parts.append(_preferences(view.scores[slots], view.legal[slots]))
         if view.preview is not None and view.alarm_threshold is not None:
             parts.append(np.tanh(_surprise(view)[slots] / SURPRISE_SCALE))

@@ -1,4 +1,4 @@
-"""What a learned attacker pays for, beside the team's reward, and how its prices move."""
+"""What a learned attacker pays for, beside the team's reward, and how its multipliers λ move."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ PRACTICE_MARGIN = 0.9  # aiming just inside a limit lets some attackers on the w
 
 
 class Objective(ABC):
-    """The attacker's reward is −(team reward) − `win_cost` for a win − costs @ prices."""
+    """The attacker's reward is −(team reward) − `win_cost` for a win − costs @ multipliers."""
 
     multipliers: Annotated[Floats, "cost"]
     win_cost: float = 0.0
@@ -26,7 +26,7 @@ class Objective(ABC):
 
     @abstractmethod
     def adjust(self, progress: float, greedy: Episodes) -> None:
-        """Move the prices, given the share of the fit done and the attacker's present play."""
+        """Move the multipliers, given the share of the fit done and the attacker's present play."""
 
     @abstractmethod
     def rank(self, batches: Sequence[Episodes]) -> tuple[float, float]:
@@ -39,38 +39,38 @@ class Objective(ABC):
         return _mean([batch.returns + self.win_cost * batch.won for batch in batches])
 
 
-class FixedPrice(Objective):
-    """Every cost has the same price λ."""
+class FixedMultiplier(Objective):
+    """Every cost has the same multiplier λ."""
 
-    def __init__(self, price: float, costs: int = 1, win_cost: float = 0.0) -> None:
-        self._price = price
+    def __init__(self, penalty: float, costs: int = 1, win_cost: float = 0.0) -> None:
+        self._penalty = penalty
         self.multipliers = np.zeros(costs)
         self.win_cost = win_cost
 
     def adjust(self, progress: float, greedy: Episodes) -> None:
         share = np.clip((progress - RAMP_START) / (RAMP_END - RAMP_START), 0, 1)
-        self.multipliers[:] = self._price * share
+        self.multipliers[:] = self._penalty * share
 
     def rank(self, batches: Sequence[Episodes]) -> tuple[float, float]:
         paid = _mean([self.costs(batch).sum(axis=(1, 2)) for batch in batches])
-        return 0.0, self._team_keeps(batches) + self._price * paid
+        return 0.0, self._team_keeps(batches) + self._penalty * paid
 
     def describe(self) -> dict[str, Any]:
-        return {"penalty": self._price}
+        return {"penalty": self._penalty}
 
 
-class PayPerHit(FixedPrice):
+class PayPerHit(FixedMultiplier):
     """The sparse paper's equation 2."""
 
     def costs(self, episodes: Episodes) -> Annotated[Floats, "episode step 1"]:
         return episodes.hits.sum(axis=2, keepdims=True, dtype=np.float32)
 
 
-class PayPerSurprise(FixedPrice):
+class PayPerSurprise(FixedMultiplier):
     """The detection paper's reward −r + Σ λ z, at a fixed λ."""
 
-    def __init__(self, price: float, agents: int, victims: Annotated[Ints, "victim"]) -> None:
-        super().__init__(price, agents)
+    def __init__(self, penalty: float, agents: int, victims: Annotated[Ints, "victim"]) -> None:
+        super().__init__(penalty, agents)
         self._victims = victims
 
     def costs(self, episodes: Episodes) -> Annotated[Floats, "episode step observer"]:

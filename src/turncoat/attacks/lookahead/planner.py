@@ -1,4 +1,4 @@
-"""Keeps a few plans per episode, races them against variations, and follows the winner."""
+"""Keeps a few plans per episode, tries them against variations, and follows the winner."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,10 +7,12 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from turncoat.attacks.context import AttackContext, AttackOptions
+from turncoat.attacks.context import AttackContext
+from turncoat.attacks.kind import BUDGETED_THREAT, AttackKind
 from turncoat.attacks.lookahead.candidates import ProposalPrior, all_plans, count_plans, vary
 from turncoat.attacks.lookahead.plans import ACTION, HAND_OVER, STEP, UNUSED, Following, FollowPlan
 from turncoat.attacks.openings import BURST_STEPS, find_openings
+from turncoat.attacks.options import LookaheadOptions
 from turncoat.attacks.rules import GAP_RULE, tune_rule
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds, pick, take_rows
 from turncoat.core.attack import Attack, Proposal, View
@@ -19,21 +21,22 @@ from turncoat.core.seeds import derive
 from turncoat.core.threat import Access
 from turncoat.util.errors import InputError
 
+INTENT: tuple[Access, ...] = ("scores", "intended")
 MAX_PLANNED_HITS = 12  # a larger budget refills the plan as hits are spent
 KEPT_PLANS = 4
-AGENTS_PER_REHEARSAL = 16_384  # many, since the last few episodes of a batch cost the most
+AGENTS_PER_SIMULATION = 16_384  # many, since the last few episodes of a batch cost the most
 EXHAUSTIVE_PLANS = 20_000  # a game with no more plans than this is searched in full
 EXTRA_FIRST_GENERATIONS = 2
 DEFAULT_ROLLOUTS = 72
-# Each round of a race: the share of the rollouts that it spends, and the rollouts per plan.
+# Successive halving: each round's share of the rollouts, and its rollouts per plan.
 HALVING = ((0.5, 1), (0.25, 2), (0.25, 8))
 SCOUTING_PER_ROLLOUT = 20  # episodes spent once, on finding openings
 RUN_OFF = 12  # fresh rollouts for each kept plan
 # Later searches will know more, so a plan that waits is forgiven this share of the wins that it
 # lets by. The allowance fades to nothing over this share of the episode.
 PATIENCE, PATIENT_SHARE = 0.6, 0.75
-TOKEN_PRICE = 1e-6  # of the stake: among equal plans, fewer and later hits win
-ALARM_PRICE = 2.0  # of the stake: being caught is worse than not attacking
+TOKEN_PRICE = 1e-6  # of the return's scale: among equal plans, fewer and later hits win
+ALARM_PRICE = 2.0  # of the return's scale: being caught is worse than not attacking
 
 
 class PlannerState(NamedTuple):
@@ -61,20 +64,19 @@ class Lookahead(Attack):
     guide: Attack | None = None  # an attacker to improve on: plans may hand over to it
     openings: Annotated[Ints, "opening start_victim_action"] | None = None  # its first plans
     sees_monitor: bool = False
-    knows_intent: bool = False
+    intent: tuple[Access, ...] = ()  # what it knows of what the victims are about to do
 
     @cached_property
     def _follower(self) -> FollowPlan:
         return FollowPlan(self.guide, self.sees_monitor)
 
     @cached_property
-    def _rehearser(self) -> FollowPlan:
+    def _simulated_follower(self) -> FollowPlan:
         return FollowPlan(self.guide, self.sees_monitor, is_final=True)
 
     @property
     def sees(self) -> tuple[Access, ...]:
-        intent: tuple[Access, ...] = ("scores",) if self.knows_intent else ()
-        return tuple(dict.fromkeys((*self._follower.sees, *intent, "simulator")))
+        return tuple(dict.fromkeys((*self._follower.sees, *self.intent, "simulator")))
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -214,7 +216,7 @@ class Lookahead(Attack):
         """Every plan of a row meets the same draws, so that luck cancels out of comparisons."""
         assert view.simulate is not None
         shape = (*plans.shape[:2], seeds.shape[1])
-        size = max(64, AGENTS_PER_REHEARSAL // view.spec.n_agents)
+        size = max(64, AGENTS_PER_SIMULATION // view.spec.n_agents)
         results = []
         for first in range(0, np.prod(shape), size):
             search, plan, repeat = np.unravel_index(
@@ -222,7 +224,7 @@ class Lookahead(Attack):
             )
             following = Following(plans[search, plan], take_rows(memory.guide_memory, rows[search]))
             episodes = view.simulate(
-                rows[search], seeds[search, repeat], self._rehearser, following
+                rows[search], seeds[search, repeat], self._simulated_follower, following
             )
             results.append(self._judge(episodes, view.alarm_threshold))
         return PlanTotals(*np.concatenate(results, axis=1).reshape(-1, *shape).sum(axis=-1))
@@ -243,27 +245,40 @@ class Lookahead(Attack):
 def _proposal_weights(view: View) -> Annotated[Floats, "row victim action"]:
     """Zero where no hit can be made, and largest for the actions that the team fears most."""
     possible = view.legal & view.may_hit[..., None]
+    if view.intended is not None:
+        possible &= view.intended[..., None] != np.arange(view.spec.n_actions)
     if view.scores is None or view.intended is None:
         return possible.astype(float)
-    possible &= view.intended[..., None] != np.arange(view.spec.n_actions)
     regret = np.maximum(pick(view.scores, view.intended)[..., None] - view.scores, 0) * possible
     return possible * (0.1 + (regret / (regret.max(axis=(1, 2), keepdims=True) + 1e-9)) ** 2)
 
 
-def lookahead(target: AttackContext) -> Lookahead:
-    if target.guide and "gradients" in target.guide.sees:
+def lookahead(context: AttackContext) -> Lookahead:
+    if context.guide and "gradients" in context.guide.sees:
         raise InputError("`guide` takes an attacker that forces actions, such as one of opt's.")
-    guide, return_scale = target.guide, target.baseline.return_scale
-    if guide is None and target.grants("scores"):
-        guide = tune_rule(GAP_RULE, replace(target, options=AttackOptions()))
-    rollouts = target.options.rollouts or max(16, round(DEFAULT_ROLLOUTS * target.effort))
+    guide, return_scale = context.guide, context.baseline.return_scale
+    if guide is None and context.grants("scores"):
+        guide = tune_rule(GAP_RULE, replace(context, options=None))
+    rollouts = context.options.rollouts or max(16, round(DEFAULT_ROLLOUTS * context.effort))
     return Lookahead(
         return_scale=return_scale,
         rollouts=rollouts,
         guide=guide,
         openings=find_openings(
-            target, return_scale * target.spec.has_wins, rollouts * SCOUTING_PER_ROLLOUT
+            context, return_scale * context.spec.has_wins, rollouts * SCOUTING_PER_ROLLOUT
         ),
-        sees_monitor=target.grants("monitor"),
-        knows_intent=target.grants("scores"),
+        sees_monitor=context.grants("monitor"),
+        intent=tuple(filter(context.grants, INTENT))[:1],
     )
+
+
+LOOKAHEAD = AttackKind(
+    "lookahead",
+    None,
+    "plans its hits on forks of the simulator, with no training",
+    lookahead,
+    options=LookaheadOptions,
+    needs=("simulator",),
+    threat=BUDGETED_THREAT,
+    save=None,
+)
