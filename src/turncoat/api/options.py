@@ -4,13 +4,11 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
-
-from pydantic import BeforeValidator
+from typing import Any, TypeVar
 
 from turncoat.attacks.options import AttackConfig
 from turncoat.core import options as shared
-from turncoat.core.options import MAX_BUDGET, MAX_EPISODES, TEAM_HELP
+from turncoat.core.options import MAX_BUDGET, MAX_EPISODES, TEAM_HELP, Several
 from turncoat.core.options import TrainOptions as TrainOptions
 from turncoat.util.options import REQUIRED, Options, display_of, option
 
@@ -19,10 +17,6 @@ MONITOR_HELP = "A folder that fit-monitor wrote."
 
 Model = TypeVar("Model", bound=Options)
 Result = TypeVar("Result")
-Several = Annotated[
-    list[Any] | None,
-    BeforeValidator(lambda one: one if one is None or isinstance(one, list | tuple) else [one]),
-]
 
 
 class AttackedTeam(shared.RunOptions, AttackConfig, shared.TeamOptions):

@@ -51,14 +51,14 @@ class ResolvedAttack(NamedTuple):
     @property
     def identity(self) -> dict[str, Any]:
         """All that its fit depends on, beside the team, the monitor and the seed."""
-        kind, context, guide = self.kind, self.context, self.context.guide
+        kind, context = self.kind, self.context
         return {
             "attack": kind.name,
             "code": kind.code and identify(kind.build),
             "threat": asdict(context.threat),
             "best_of": self.best_of,
             "options": context.options.model_dump(mode="json", exclude={"guide"}),
-            "guide": guide and identify(guide),
+            "guides": [identify(guide) for guide in context.guides],
             "effort": context.effort,
         }
 
@@ -116,9 +116,9 @@ def resolve_attack(
         seed=seed,
         device=subject.source.device,
     )
-    if given.get("guide") is not None:
-        context = replace(context, guide=_stored(user_path(given["guide"]), subject).build(context))
-    return ResolvedAttack(kind, context, best_of(config.victims, subject))
+    folders = map(user_path, getattr(options, "guide", None) or ())
+    guides = tuple(_stored(folder, subject).build(context) for folder in folders)
+    return ResolvedAttack(kind, replace(context, guides=guides), best_of(config.victims, subject))
 
 
 def find_attack(attack: Any, subject: Subject) -> tuple[AttackKind, dict[str, Any]]:

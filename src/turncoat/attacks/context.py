@@ -29,7 +29,7 @@ class AttackContext:
     threat: Threat
     monitor: Monitor | None = None
     options: Any = None  # an instance of the attack's own `AttackKind.options`
-    guide: Attack | None = None  # a fitted attacker to build on
+    guides: tuple[Attack, ...] = ()  # attacks found so far, to start from; the best first
     effort: float = 1.0  # scales the default amount of fitting and planning
     seed: int = 0
     device: str = "cpu"

@@ -198,7 +198,8 @@ def _gradient(
 def _kind(name: str, alias: str, summary: str, norm: Norm, epsilon: float) -> AttackKind:
     def build(context: AttackContext) -> ObservationAttack:
         """ACT names the actions, as in the detection paper. Under a budget, OPT does."""
-        namer = context.guide or (act if context.threat.budget is None else opt)(context)
+        fit = act if context.threat.budget is None else opt
+        namer = context.guides[0] if context.guides else fit(context)
         if not isinstance(namer, LearnedAttack):
             raise InputError(f"For {name}, `guide` takes a learned attacker, such as one of opt's.")
         return ObservationAttack(namer, METHODS[name])

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from turncoat.core.options import MAX_BUDGET, ThreatOptions
+from turncoat.core.options import MAX_BUDGET, Several, ThreatOptions
 from turncoat.util.options import Options, option
 
 
@@ -58,8 +58,8 @@ class CappedOptions(FitOptions, ThresholdOptions):
 
 
 class GuideOptions(Options):
-    guide: str | Path | None = _option(
-        "A fitted attack for lookahead to improve on, or for obs-* to induce.", metavar="DIR"
+    guide: Several = _option(
+        "A fitted attack to start from, or for obs-* to induce. It may be repeated.", metavar="DIR"
     )
 
 

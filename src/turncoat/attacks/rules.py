@@ -18,7 +18,7 @@ from turncoat.core.seeds import uniform
 from turncoat.core.threat import Access, Threat, within_budget
 from turncoat.util.options import Options
 
-TUNING_EPISODES = 128
+TUNING_EPISODES = 128  # at full effort
 BISECTIONS = 12
 BELOW_ANY_SIGNAL = -2.0
 DEFAULT_SHARE = 0.2  # of the victims' steps, as in the sparse paper's table for 3m
@@ -113,19 +113,25 @@ def tune_rule(rule: Rule, context: AttackContext) -> RuleAttack:
     signals = _clean_signals(rule, context)
     if context.threat.budget is None:
         return RuleAttack(rule, _threshold_for_share(signals, DEFAULT_SHARE))
-    share = context.threat.budget * context.env.affordable(TUNING_EPISODES) / max(len(signals), 1)
+    share = (
+        context.threat.budget * context.env.affordable(_episodes(context)) / max(len(signals), 1)
+    )
     if not context.env.is_fast:
         return RuleAttack(rule, _threshold_for_share(signals, share * BUDGET_MULTIPLES[1]))
     thresholds = {_threshold_for_share(signals, share * times) for times in BUDGET_MULTIPLES}
     candidates = [RuleAttack(rule, threshold) for threshold in sorted(thresholds, reverse=True)]
-    return min(candidates, key=lambda attack: context.standing(attack, TUNING_EPISODES))
+    return min(candidates, key=lambda attack: context.standing(attack, _episodes(context)))
+
+
+def _episodes(context: AttackContext) -> int:
+    return max(16, round(TUNING_EPISODES * context.effort))
 
 
 def _clean_signals(rule: Rule, context: AttackContext) -> Annotated[Floats, "chance"]:
     """The signal at every chance to strike in clean episodes."""
     unlimited = context.under(budget=None)
     batches = unlimited.validation_rollouts(
-        RuleAttack(rule, np.inf), TUNING_EPISODES, record=["notes"]
+        RuleAttack(rule, np.inf), _episodes(context), record=["notes"]
     )
     return np.concatenate([batch.notes["signal"][batch.notes["can_change"]] for batch in batches])
 

@@ -31,6 +31,11 @@ def _joined_by(separator: str) -> BeforeValidator:
 # Python may give these as a number or a sequence, such as [0, 6] for "0,6" and (0, 9) for "0-9".
 ListText = Annotated[str | None, _joined_by(",")]
 RangeText = Annotated[str | None, _joined_by("-")]
+# One value, or a list. The command takes these by repeating the flag.
+Several = Annotated[
+    list[Any] | None,
+    BeforeValidator(lambda one: one if one is None or isinstance(one, list | tuple) else [one]),
+]
 
 
 class OutOptions(Options):

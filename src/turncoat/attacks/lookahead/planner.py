@@ -254,9 +254,9 @@ def _proposal_weights(view: View) -> Annotated[Floats, "row victim action"]:
 
 
 def lookahead(context: AttackContext) -> Lookahead:
-    if context.guide and "gradients" in context.guide.sees:
+    if any("gradients" in guide.sees for guide in context.guides):
         raise InputError("`guide` takes an attacker that forces actions, such as one of opt's.")
-    guide, return_scale = context.guide, context.baseline.return_scale
+    guide, return_scale = next(iter(context.guides), None), context.baseline.return_scale
     if guide is None and context.grants("scores"):
         guide = tune_rule(GAP_RULE, replace(context, options=None))
     rollouts = context.options.rollouts or max(16, round(DEFAULT_ROLLOUTS * context.effort))
