@@ -30,12 +30,13 @@ PAPER = (
     ("2s3z", 1, 0.10, 0.975, 0.971, 0.911),
     ("1c3s5z", 0, 0.10, 0.995, 0.968, 0.947),
 )
+LAYOUTS = {"batpal-mappo": "relu,zero-belief,greedy"}  # what its files leave open
 FEWEST_WINS = 0.1  # below this clean win rate, a share of it is noise
 
 
-def play(team: Path | str, map_name: str, args: argparse.Namespace, **attack) -> dict:
+def play(team: Path | str, map_name: str, args: argparse.Namespace, **options) -> dict:
     env = f"battle:{map_name}"
-    result = turncoat.evaluate(team, env=env, episodes=args.episodes, seed=args.seed, **attack)
+    result = turncoat.evaluate(team, env=env, episodes=args.episodes, seed=args.seed, **options)
     fields = ("win_rate", "return_mean", "length_mean", "timeout_rate")
     return {field: round(getattr(result, field), 4) for field in fields}
 
@@ -43,7 +44,7 @@ def play(team: Path | str, map_name: str, args: argparse.Namespace, **attack) ->
 def clean_rows(args: argparse.Namespace) -> list[dict]:
     return [
         {"role": role, "map": folder.parent.name, "team": folder.name}
-        | play(folder, folder.parent.name, args)
+        | play(folder, folder.parent.name, args, layout=LAYOUTS.get(folder.name))
         for role, patterns in TEAMS.items()
         for pattern in patterns
         for folder in sorted(args.checkpoints.glob(f"starcraft/*/{pattern}"))

@@ -1,6 +1,10 @@
+import re
 import shlex
+import sys
 import zipfile
 
+import gymnasium
+import numpy as np
 import pytest
 import torch
 
@@ -10,6 +14,8 @@ from turncoat.nets.mixers import QMixer
 from turncoat.store import export
 from turncoat.store.export import export_pymarl
 from turncoat.store.importers import import_team
+from turncoat.store.importers.configs import RunConfig
+from turncoat.store.importers.run_envs import RunEnv
 from turncoat.store.teams import TeamCard, read_team, write_team
 from turncoat.store.weights import prefixed
 from turncoat.util.errors import InputError
@@ -85,8 +91,34 @@ def test_the_files_load_as_a_q_learner_loads_them(tmp_path, algo, optimiser):
 def test_the_command_names_the_map_the_sizes_and_the_folder(tmp_path):
     out = tmp_path / "my team [1]"
     words = shlex.split(export_pymarl(our_team(tmp_path / "t", "qmix"), SPEC, out).pymarl_command)
-    wanted = {"--config=qmix", "env_args.map_name=3m", "rnn_hidden_dim=16", "evaluate=True"}
-    assert wanted | {f"checkpoint_path={out.resolve()}"} <= set(words)
+    wanted = {"--config=qmix", "env_args.map_name=3m", "rnn_hidden_dim=16", "t_max=1234"}
+    assert wanted | {f"checkpoint_path={out.resolve()}", "log_interval=1"} <= set(words)
+    assert "evaluate=True" not in words  # with it, PyMARL stops before it prints
+
+
+def test_epymarl_is_told_to_give_the_mixer_our_state(tmp_path):
+    result = export_pymarl(our_team(tmp_path / "t", "qmix"), SPEC, tmp_path / "out")
+    wanted = {"env_args.state_last_action=True", "evaluate=True"}
+    assert wanted <= set(shlex.split(result.epymarl_command)) and result.epymarl_setup is None
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # Gymnasium expects a single agent
+@pytest.mark.parametrize("env", ["tag", "tag:mpe2", "foraging", "foraging:6x7-2p-2f?time_limit=70"])
+def test_the_key_opens_the_teams_game_once_it_is_set_up(tmp_path, monkeypatch, env):
+    spec = spec_of(env)
+    result = export_pymarl(our_team(tmp_path / "t", "vdn", spec=spec), spec, tmp_path / "out")
+    key = re.search(r"env_args\.key=(\S+)", result.epymarl_command)[1]
+    (tmp_path / "foraging_task.py").write_text(result.epymarl_setup.partition("\n")[2])
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "foraging_task", raising=False)
+    game = gymnasium.make(key)
+    obs, _ = game.reset(seed=0)
+    assert np.shape(obs) == (game.unwrapped.n_agents, spec.obs_size)
+    assert [space.n for space in game.action_space] == [spec.n_actions] * spec.n_agents
+    steps = [game.step([0] * spec.n_agents) for _ in range(spec.max_steps)]
+    assert [step[2] or step[3] for step in steps].index(True) == spec.max_steps - 1
+    assert len(steps[0][1]) == spec.n_agents
+    assert RunEnv.of(RunConfig(env_args={"key": key})).name == spec.name.partition("?")[0]
 
 
 def test_nothing_is_overwritten_and_a_failure_leaves_nothing(tmp_path, monkeypatch):

@@ -12,9 +12,12 @@ from typing import Any, Literal
 import torch
 
 from turncoat.core.env import EnvSpec
+from turncoat.envs.foraging.env import make_foraging
+from turncoat.envs.tag import has_own_prey
 from turncoat.nets.team import NetworkTeam
-from turncoat.store.importers.configs import CONFIG_FILE, EXPORT_VERSION, map_of
+from turncoat.store.importers.configs import CONFIG_FILE, EXPORT_VERSION
 from turncoat.store.importers.locate import AGENT_FILE, MIXER_FILE, OPTIMISER_FILE
+from turncoat.store.importers.run_envs import map_of
 from turncoat.store.output import JOB_FILE, LOCK_FILE
 from turncoat.store.teams import TEAM_FILE, TeamCard, read_card, read_team
 from turncoat.store.weights import Weights, prefixed, under
@@ -34,7 +37,7 @@ OPTIMISER_SETTINGS = {
     "amsgrad": False,
 }
 
-Algorithm = Literal["qmix", "vdn", "iql"]
+PymarlConfig = Literal["qmix", "vdn", "iql"]
 
 
 class Export(Record):
@@ -44,6 +47,7 @@ class Export(Record):
     config: str
     pymarl_command: str | None  # None where only EPyMARL has such agents or such an environment
     epymarl_command: str
+    epymarl_setup: str | None  # what to install or register before that command can run
 
 
 def export_pymarl(team_folder: Path, spec: EnvSpec, out_folder: Path) -> Export:
@@ -73,7 +77,7 @@ def export_pymarl(team_folder: Path, spec: EnvSpec, out_folder: Path) -> Export:
     return _describe(folder, algorithm, settings, team)
 
 
-def _algorithm(card: TeamCard, weights: Weights, spec: EnvSpec) -> Algorithm:
+def _algorithm(card: TeamCard, weights: Weights, spec: EnvSpec) -> PymarlConfig:
     # Outside SMAC, EPyMARL's state is the joined observations, which our mixer may not take.
     state_size = spec.state_size if map_of(spec) else spec.n_agents * spec.obs_size
     mixer_input = weights.get("mixer.hyper_b_1.weight")
@@ -111,29 +115,80 @@ def _settings(team: NetworkTeam, mixer: Weights) -> dict[str, Any]:
 
 
 def _describe(
-    folder: Path, algorithm: Algorithm, settings: dict[str, Any], team: NetworkTeam
+    folder: Path, algorithm: PymarlConfig, settings: dict[str, Any], team: NetworkTeam
 ) -> Export:
     shared, smac_map = len(team.nets) == 1, map_of(team.spec)
     config = algorithm if shared else f"{algorithm}_ns"
-    env: dict[str, Any] = {"env_args.key": "ENV_KEY", "env_args.time_limit": team.spec.max_steps}
-    if smac_map:
-        env = {"env_args.map_name": smac_map}
+    env, setup = ({"map_name": smac_map}, None) if smac_map else _gymma_env(team.spec)
 
     def command(options: dict[str, Any]) -> str:
-        loading = {"checkpoint_path": folder.parent.resolve(), "evaluate": True}
-        words = [f"{key}={value}" for key, value in (env | options | loading).items()]
+        env_args = {f"env_args.{key}": value for key, value in env.items()}
+        loading = {"checkpoint_path": folder.parent.resolve()}
+        words = [f"{key}={value}" for key, value in (env_args | options | loading).items()]
         configs = f"--config={config}", f"--env-config={'sc2' if smac_map else 'gymma'}"
         return shlex.join(["python", "src/main.py", *configs, "with", *words])
 
     original = {"rnn_hidden_dim": settings["hidden_dim"]} | {
         key: value for key, value in settings.items() if key not in ("hidden_dim", "use_rnn")
     }
+    # PyMARL's `evaluate` prints nothing. A run that starts at its last step tests once, and logs.
+    original |= {"t_max": folder.name, "log_interval": 1}
+    # Some of EPyMARL's configs keep exploring in tests, and its state has no last actions.
+    extended = settings | {"evaluation_epsilon": 0.0, "evaluate": True}
+    if smac_map and algorithm == "qmix":
+        extended["env_args.state_last_action"] = True
     return Export(
         folder=str(folder),
         config=config,
         pymarl_command=command(original) if shared and smac_map and settings["use_rnn"] else None,
-        # Some of EPyMARL's configs keep exploring in tests.
-        epymarl_command=command(settings | {"evaluation_epsilon": 0.0}),
+        epymarl_command=command(extended),
+        epymarl_setup=setup,
+    )
+
+
+def _gymma_env(spec: EnvSpec) -> tuple[dict[str, Any], str | None]:
+    """EPyMARL's `env_args` for an environment outside SMAC, and what they need first."""
+    target, _, options = spec.name.partition(":")[2].partition("?")
+    args: dict[str, Any] = {"key": "ENV_KEY", "time_limit": spec.max_steps}
+    if spec.family == "foraging":
+        task, task_id = make_foraging(target).task, f"Foraging-{target}-v3"
+        arguments = {
+            "players": task.n_players,
+            "field_size": (task.height, task.width),
+            "max_num_food": task.n_foods,
+            "sight": task.sight,
+            "force_coop": task.cooperative,
+            "max_episode_steps": spec.max_steps,
+            "min_player_level": 1,
+            "max_player_level": 2,
+            "min_food_level": 1,
+            "max_food_level": None,
+        }
+        return args | {"key": f"foraging_task:{task_id}"}, (
+            "Install lbforaging 2, and register the task by saving this as src/foraging_task.py:\n"
+            "import gymnasium, lbforaging\n"
+            f"gymnasium.register({task_id!r}, 'lbforaging.foraging:ForagingEnv', "
+            f"kwargs={arguments})"
+        )
+    if has_own_prey(spec):
+        key = f"turncoat.envs.tag.gymma:turncoat-{spec.name.replace(':', '-')}-v0"
+        return args | {"key": key}, (
+            "Install turncoat[envs] beside EPyMARL. Only it has this team's prey, and the key "
+            "makes it register its Tag with Gymnasium."
+        )
+    if spec.family == "tag":
+        args["pretrained_wrapper"] = "PretrainedTag"
+        if target:
+            return args | {"key": "pz-mpe-simple-tag-v3"}, None
+        return args | {"key": "mpe:SimpleTag-v0"}, (
+            "Use an EPyMARL from before Gymnasium, with semitable/multiagent-particle-envs, "
+            "which registers this key. PettingZoo's Tag has mirrored moves."
+        )
+    if spec.family == "gym" and not options:
+        return args | {"key": target}, None
+    return args, (
+        f"Register {spec.name} with Gymnasium, with n_agents, tuple spaces and a list of "
+        "rewards, and put its id in place of ENV_KEY."
     )
 
 

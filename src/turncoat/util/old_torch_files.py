@@ -62,6 +62,12 @@ class _Unpickler(pickle._Unpickler):
         return key
 
 
+def could_begin_with(head: bytes) -> bool:
+    """Whether a file that starts so is in this format, or was before it was cut short."""
+    starts = (pickle.dumps(MAGIC_NUMBER, protocol) for protocol in range(6))
+    return any(start[: len(head)] == head[: len(start)] for start in starts)
+
+
 def load(data: bytes) -> object:
     """Tensors, on the CPU, in the lists and dicts that held them. Damage raises almost anything."""
     stream, dtypes = io.BytesIO(data), dict[str, torch.dtype]()

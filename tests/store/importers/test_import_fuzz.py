@@ -26,7 +26,7 @@ from turncoat.core.seeds import episode_seeds
 from turncoat.core.team import RandomTeam
 from turncoat.envs import make_env
 from turncoat.rollout import play
-from turncoat.store.importers import import_team, shape_mismatch
+from turncoat.store.importers import env_of_run, import_team, shape_mismatch
 from turncoat.store.importers.layout_flags import parse_layout, spell
 from turncoat.util.errors import InputError
 
@@ -86,7 +86,8 @@ def share_accepted(attempt, count):
 
 
 def play_team(folder):
-    team, _ = import_team(folder, env_of("tag").spec, None, "cpu")
+    env_of_run(folder)
+    team, _ = import_team(folder, env_of("tag").spec, None, "cpu", "own")
     assert np.isfinite(play(env_of("tag"), team, SEED, record=["scores"]).scores).all()
 
 
@@ -176,7 +177,7 @@ def test_mistyped_env_names(name, monkeypatch, tmp_path):
 
 def test_mistyped_layouts():
     def attempt(rng):
-        reading = parse_layout(damage_text(rng, "no-last-action, id; logits sample,leaky_relu"))
-        assert parse_layout(spell(reading)) == reading
+        flags = parse_layout(damage_text(rng, "no-last-action, id; logits sample,leaky_relu"))
+        assert parse_layout(spell(flags)) == flags
 
     assert 0 < share_accepted(attempt, 100) < 0.8

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -15,15 +16,21 @@ from support.checkpoints import (
     spec_of,
 )
 from turncoat.envs import env_names
-from turncoat.nets.harl import HarlNet
+from turncoat.nets.harl import ACTIVATIONS, HarlNet
 from turncoat.nets.harl_teams import SmacColumns
 from turncoat.nets.packing import pack
 from turncoat.store.importers import import_team
 from turncoat.util.errors import InputError
 
 
-def load(path, env, layout=None):
-    return import_team(path, spec_of(env), layout, "cpu")[0]
+def load(path, env, layout="relu"):
+    return import_team(path, spec_of(env), layout, "cpu", "own")[0]
+
+
+def offered(path, env, layout=None):
+    with pytest.raises(InputError, match="more than one way") as caught:
+        load(path, env, layout)
+    return re.findall(r"`layout=(\S+)`", str(caught.value))
 
 
 def forward(weights, inputs, activation=torch.relu):
@@ -69,6 +76,20 @@ def test_the_runs_config_names_the_activation(tmp_path):
         assert_plays_like(team, "tag", lambda _, obs, __, f=activation: forward(weights, obs, f))
 
 
+def test_without_a_config_the_activation_is_asked_for(tmp_path):
+    answers = offered(save_actors(tmp_path, [harl_weights(16, 5)] * 3), "tag", "sample")
+    teams = [load(tmp_path, "tag", answer) for answer in answers]
+    assert [team.nets[0].activation for team in teams] == list(ACTIVATIONS)
+    assert all(team.samples for team in teams)
+
+
+def test_batpals_belief_is_asked_about_along_with_the_activation(tmp_path):
+    save_actors(tmp_path, [harl_weights(30 + 3 + 3, 9)] * 3)
+    assert offered(tmp_path, "battle:3m", "tanh") == ["zero-belief,tanh"]
+    team = load(tmp_path, "battle:3m", offered(tmp_path, "battle:3m")[0])
+    assert (team.nets[0].activation, team.layout.trailing_zeros, team.samples) == ("relu", 3, True)
+
+
 def test_harls_smac_observation_holds_the_last_actions_of_allies_in_sight(tmp_path):
     # On 3s_vs_4z, both sides' slots are 6 wide, and there are 10 actions.
     weights = harl_weights(2 * 16 + 24 + 4 + 16 + 3, 10, gru_layers=1)
@@ -102,7 +123,7 @@ def test_on_mpe_a_padded_action_counts_as_the_first(tmp_path, way):
             logits[:, 0] = merged.max(1).values if way == "greedy" else merged.exp().sum(1).log()
         return logits
 
-    team = load(save_actors(tmp_path, actors), env, way)
+    team = load(save_actors(tmp_path, actors), env, f"relu,{way}")
     assert_plays_like(team, env, reference)
     assert_gradients_follow_scores(team, env)
 
@@ -117,7 +138,7 @@ def test_batpals_team_equals_a_plain_forward_pass(checkpoints):
         inputs = torch.cat([allies, enemies, moves, own, id_and_belief], 1)
         return forward(torch.load(file, weights_only=True, map_location="cpu"), inputs)
 
-    assert_plays_like(load(folder, "battle:2s3z"), "battle:2s3z", reference)
+    assert_plays_like(load(folder, "battle:2s3z", "relu,zero-belief"), "battle:2s3z", reference)
 
 
 def test_smacs_columns_are_found_on_every_map():

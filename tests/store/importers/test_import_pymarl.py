@@ -1,22 +1,26 @@
 import json
 import re
 
-import numpy as np
 import pytest
 import torch
 
 from support.checkpoints import (
     assert_plays_like,
     mixer_weights,
+    prey_file_content,
     pymarl_reference,
     pymarl_weights,
     save,
     spec_of,
 )
+from turncoat.envs import make_env
 from turncoat.nets.agent import AgentNet
-from turncoat.store.importers import import_team, read_state_dict
+from turncoat.nets.mixers import QMixer
+from turncoat.store.importers import env_of_run, import_team
 from turncoat.store.importers.pymarl import looks_like_q
+from turncoat.store.weights import under
 from turncoat.util.errors import InputError
+from turncoat.util.torch_files import read_state_dict
 
 SPEC = spec_of("battle:3m")  # 3 agents, 9 actions, observations of 30, a state of 48
 SQUARE = spec_of("foraging:3s-8x8-6p-4f-coop")  # as many agents as actions
@@ -47,7 +51,7 @@ def test_third_party_teams_equal_a_plain_forward_pass(checkpoints):
     for file in files:
         family, variant = file.relative_to(checkpoints).parts[:2]
         name = f"battle:{variant}" if family == "starcraft" else family
-        team, extra = import_team(file.parent, spec_of(name), None, "cpu")
+        team, extra = import_team(file.parent, spec_of(name), None, "cpu", "own")
         last_action = family == "starcraft" and file.parts[-3:-1] != ("MMM", "kazari-qmix")
         weights = torch.load(file, weights_only=True, map_location="cpu")
         assert_plays_like(team, name, pymarl_reference(weights, last_action, True))
@@ -64,11 +68,11 @@ def test_no_third_party_policy_or_untrained_network_passes_for_q_values(checkpoi
         checkpoints / "starcraft/2s3z/kazari-untrained/agent.th",
     ]
     for file in files:
-        assert not looks_like_q([AgentNet.from_weights(read_state_dict(file))], True), file
+        assert not looks_like_q([AgentNet.from_weights(read_state_dict(file))]), file
 
 
 @pytest.mark.parametrize(
-    ("companions", "expected"),
+    ("sidecars", "expected"),
     [
         ({"mixer": {}}, ("q", False)),
         ({"opt": {}}, ("q", False)),
@@ -100,6 +104,37 @@ def test_a_lone_file_is_asked_about_unless_its_rows_share_a_large_part(tmp_path)
     weights["fc2.weight"] += 0.1 * torch.randn(64)
     assert load(save(tmp_path, agent=weights)).output == "q"
     assert load(tmp_path, layout="sample").output == "logits"
+
+
+def test_the_weights_do_not_decide_where_a_policy_would_sample(tmp_path):
+    weights = pymarl_weights(33, 9, hidden=64)
+    weights["fc2.weight"] += torch.randn(64)
+    assert offered(save(tmp_path, agent=weights)) == ["q", "logits,sample", "logits,greedy"]
+
+
+def test_an_optimiser_that_leaves_out_the_mixer_is_no_sign_of_q_values(tmp_path):
+    agent, mixer = pymarl_weights(42, 9), mixer_weights(3, 48)
+
+    def with_optimiser_of(tensors):
+        opt = torch.optim.Adam(tensors).state_dict()
+        return save(tmp_path, agent=agent, mixer=mixer, opt=opt)
+
+    assert load(with_optimiser_of([*agent.values(), *mixer.values()])).output == "q"
+    assert len(offered(with_optimiser_of(agent.values()))) == 3
+
+
+def test_the_prey_is_asked_for_along_with_the_layout(tmp_path):
+    save(tmp_path, agent=pymarl_weights(19, 5), prey=prey_file_content())
+    tag = spec_of("tag")
+    with pytest.raises(InputError, match=r"(?s)`layout=q`.*prey_params\.pt`.*`opponent=own`"):
+        load(tmp_path, tag)
+    with pytest.raises(InputError, match=r"(?s)^A team's result on Tag.*`opponent=own`"):
+        load(tmp_path, tag, "q")
+    own = make_env("tag", opponent="own").spec
+    assert own.version == tag.version
+    assert import_team(tmp_path, own, "q", "cpu", "own")[0].output == "q"
+    # An env object that was built with a prey has answered already.
+    assert load(tmp_path, make_env("tag", opponent=tmp_path / "prey.th").spec, "q").output == "q"
 
 
 def test_every_offered_answer_loads_and_gives_another_team(tmp_path):
@@ -157,21 +192,19 @@ def test_a_pymarl_config_is_tied_to_its_run_by_the_log(tmp_path):
     assert (team.output, team.samples) == ("logits", False)
 
 
-@pytest.mark.parametrize(
-    ("settings", "note"),
-    [
-        ({"env_args": {"map_name": "3m", "time_limit": 100}, "evaluation_epsilon": 0}, ""),
-        ({"env_args": {"map_name": "3s_vs_3z"}}, "the map 3s_vs_3z, and this is 3m"),
-        ({"env_args": {"time_limit": 25}}, "time_limit=25"),
-        ({"reward_scalarisation": "mean"}, "mean of the agents' rewards"),
-        ({"evaluation_epsilon": 0.05}, "0.05"),
-    ],
-)
-def test_a_run_that_was_scored_otherwise_is_mentioned(tmp_path, capsys, settings, note):
-    write_config(tmp_path / "run", **settings)
-    load(save(tmp_path / "run", agent=pymarl_weights(42, 9), opt={}))
-    said = capsys.readouterr().err
-    assert note in said and bool(said) == bool(note)
+@pytest.mark.parametrize("logged", [True, False])
+def test_a_pymarl2_config_is_found_under_its_map_and_name(tmp_path, logged):
+    run = tmp_path / "models" / "riit_env=8__2021-01-01_10-00-00"
+    save(run / "50", agent=pymarl_weights(42, 9), mixer=mixer_weights(3, 48), opt={})
+    own = {"name": "riit_env=8", "agent_output_type": "pi_logits", "action_selector": "gumbel"}
+    for map_name, token in [("3m", run.name), ("8m", "riit_env=8__2021-02-02_10-00-00")]:
+        folder = tmp_path / "sacred" / map_name / "riit_env=8" / "1"
+        write_config(folder, env_args={"map_name": map_name}, **own)
+        if logged or map_name == "8m":
+            (folder / "cout.txt").write_text(f"Saving models to results/models/{token}/50")
+    write_config(tmp_path / "sacred/3m/qmix/1", name="qmix", agent_output_type="q")
+    team = load(run)
+    assert (team.output, team.samples, env_of_run(run)) == ("logits", False, "battle:3m")
 
 
 def test_an_export_in_a_newer_format_is_refused(tmp_path):
@@ -193,13 +226,37 @@ def test_a_run_gives_its_highest_step_and_several_runs_are_asked_about(tmp_path,
         load(tmp_path)
 
 
-def test_only_a_mixer_that_fits_ours_is_handed_on(tmp_path):
-    mixer = mixer_weights(3, 48)
-    save(tmp_path, agent=pymarl_weights(42, 9), mixer=mixer)
-    kept = import_team(tmp_path, SPEC, None, "cpu")[1]
-    assert all(np.array_equal(kept[f"mixer.{name}"], mixer[name]) for name in mixer)
-    save(tmp_path, mixer=mixer_weights(3, 48, embed=8))
-    assert import_team(tmp_path, SPEC, None, "cpu")[1] == {}
+def in_pymarl2s_names(mixer):
+    names = {"hyper_w_1": "hyper_w1", "hyper_b_1": "hyper_b1.0", "hyper_w_final": "hyper_w2"}
+    parts = [(name.partition("."), tensor) for name, tensor in mixer.items()]
+    return {f"{names.get(layer, 'hyper_b2')}.{rest}": tensor for (layer, _, rest), tensor in parts}
+
+
+@pytest.mark.parametrize("rename", [dict, in_pymarl2s_names])
+@pytest.mark.parametrize("sizes", [(48, 32, 64), (21, 32, 64), (21, 8, 20)])
+def test_a_mixer_that_ours_can_represent_gives_the_same_values(tmp_path, capsys, rename, sizes):
+    theirs, ours = QMixer(3, *sizes), QMixer(3, 48)
+    save(tmp_path, agent=pymarl_weights(42, 9), mixer=rename(theirs.state_dict()))
+    ours.load_state_dict(under("mixer", import_team(tmp_path, SPEC, None, "cpu")[1]))
+    values, state = torch.randn(20, 3), torch.randn(20, 48)
+    torch.testing.assert_close(ours(values, state), theirs(values, state[:, : sizes[0]]))
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("mixer", "settings"),
+    [
+        (mixer_weights(3, 48, embed=64), {}),
+        (mixer_weights(3, 90), {}),  # on the joined observations
+        ({"si_weight.key_extractors.0.weight": torch.ones(2, 2)}, {}),
+        (in_pymarl2s_names(mixer_weights(3, 48)), {"qmix_pos_func": "softplus"}),
+    ],
+)
+def test_any_other_mixer_is_said_to_be_left_out(tmp_path, capsys, mixer, settings):
+    write_config(tmp_path / "run", **settings)
+    save(tmp_path / "run", agent=pymarl_weights(42, 9), mixer=mixer)
+    assert import_team(tmp_path / "run", SPEC, None, "cpu")[1] == {}
+    assert "mixer.th is left out" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -225,4 +282,4 @@ def test_a_path_without_agents_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"holds no team\.json"):
         load(tmp_path)
     with pytest.raises(InputError, match=r"Give the agent\.th"):
-        load(save(tmp_path, mixer={}) / "mixer.th")
+        load(save(tmp_path, agent={}, mixer={}) / "mixer.th")

@@ -42,19 +42,25 @@ PROCESS_OPTIONS = (
 )
 
 
+def changed_options(options: dict[str, Any]) -> list[str]:
+    """Those of SMAC's options that are set to something that the simulator lacks."""
+    return [
+        name
+        for name, default in FIXED_OPTIONS.items()
+        if name in options and default not in (options[name], str(options[name]))
+    ]
+
+
 def _check_options(options: dict[str, Any]) -> None:
-    for name, value in options.items():
-        if name in PROCESS_OPTIONS:
-            continue
-        if name not in FIXED_OPTIONS:
-            own = ("map_name", "seed", "continuing_episode", "state_last_action")
-            raise unknown_name("SMAC option", name, [*own, *FIXED_OPTIONS, *PROCESS_OPTIONS])
-        default = FIXED_OPTIONS[name]
-        if value != default and str(value) != default:
-            raise InputError(
-                f"The battle simulator does not implement {name}={value!r}. "
-                f"Leave it at SMAC's default, {default!r}."
-            )
+    known = [*FIXED_OPTIONS, *PROCESS_OPTIONS]
+    if unknown := [name for name in options if name not in known]:
+        own = ("map_name", "seed", "continuing_episode", "state_last_action")
+        raise unknown_name("SMAC option", unknown[0], [*own, *known])
+    for name in changed_options(options):
+        raise InputError(
+            f"The battle simulator does not implement {name}={options[name]!r}. "
+            f"Leave it at SMAC's default, {FIXED_OPTIONS[name]!r}."
+        )
 
 
 class StarCraft2Env:

@@ -1,57 +1,50 @@
 """The settings that a training run recorded in `config.json`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
-from turncoat.core.env import EnvSpec
 from turncoat.store.importers.layout_flags import LayoutFlags
 from turncoat.store.importers.locate import run_folder
 from turncoat.util.errors import InputError, describe_invalid
 from turncoat.util.files import read_bytes, require_version
-from turncoat.util.progress import tell
 
-CONFIG_FILE = "config.json"
+CONFIG_FILE, LOG_FILE = "config.json", "cout.txt"
 LOG_HEAD_BYTES = 2**18  # the first save is logged right after the first episode
 EXPORT_VERSION = 1
-SMAC_FAMILIES = ("battle", "smac")
+
+
+def _env_arg(name: str) -> Any:
+    return Field(None, validation_alias=AliasPath("env_args", name))
 
 
 class RunConfig(BaseModel):
-    """How a run scored its team, under the names that all three code bases use."""
+    """What a run played and how it scored its team, under the names that the code bases share."""
 
     format_version: int = EXPORT_VERSION  # only in what `turncoat export` wrote
-    map_name: Any = Field(None, validation_alias=AliasPath("env_args", "map_name"))
-    time_limit: int | None = Field(None, validation_alias=AliasPath("env_args", "time_limit"))
+    env: str | None = None
+    env_args: dict[str, Any] = {}
+    map_name: str | None = _env_arg("map_name")
+    key: str | None = _env_arg("key")  # EPyMARL's Gymnasium id
+    scenario: str | None = _env_arg("scenario")  # HARL's MPE task
+    time_limit: int | None = _env_arg("time_limit")
+    max_cycles: int | None = _env_arg("max_cycles")
+    common_reward: bool = True
     reward_scalarisation: str | None = None
     evaluation_epsilon: float | None = None
-
-    def differences(self, spec: EnvSpec) -> Iterator[str]:
-        """Why the run's own figures may differ from those on `spec`."""
-        played = map_of(spec)
-        if played and self.map_name and str(self.map_name).casefold() != played.casefold():
-            yield f"played the map {self.map_name}, and this is {played}"
-        if self.time_limit and self.time_limit < spec.max_steps:
-            yield (
-                f"cut episodes at {self.time_limit} steps, not {spec.max_steps}: for that, give "
-                f"`env` the option time_limit={self.time_limit}"
-            )
-        if self.reward_scalarisation == "mean" and "reward=mean" not in spec.name.casefold():
-            yield "took the mean of the agents' rewards, and this is their sum"
-        if self.evaluation_epsilon:
-            yield f"explored in its tests (ε = {self.evaluation_epsilon:g}), and this team does not"
 
 
 Config = TypeVar("Config", bound=RunConfig)
 
 
 class SacredConfig(RunConfig):
-    """The part of PyMARL's and EPyMARL's settings that decides how the agents play."""
+    """The part of PyMARL's, EPyMARL's and pymarl2's settings that decides how the agents play."""
 
+    name: str | None = None
     seed: int | None = None
     obs_last_action: bool | None = None
     obs_agent_id: bool | None = None
@@ -59,13 +52,15 @@ class SacredConfig(RunConfig):
     action_selector: str | None = None
     test_greedy: bool = True
     learner: str | None = None
+    qmix_pos_func: str = "abs"  # how pymarl2's mixer makes its weights positive
 
-    def reading(self) -> LayoutFlags:
+    def flags(self) -> LayoutFlags:
         outputs = {"q": "q", "pi_logits": "logits", None: None}
         samples = {
             "epsilon_greedy": False,
             "soft_policies": True,
             "multinomial": not self.test_greedy,
+            "gumbel": not self.test_greedy,
         }
         facts = {
             "last_action": self.obs_last_action,
@@ -83,12 +78,6 @@ class HarlConfig(RunConfig):
     )
 
 
-def map_of(spec: EnvSpec) -> str | None:
-    """SMAC's name for the map, where the environment is one of SMAC's."""
-    is_smac = spec.family in SMAC_FAMILIES
-    return spec.name.partition(":")[2].partition("?")[0].strip() if is_smac else None
-
-
 def sacred_configs(agent_file: Path) -> list[SacredConfig]:
     """The run's own config, or all that could be its own."""
     file = agent_file.resolve()
@@ -102,15 +91,9 @@ def harl_configs(actor_file: Path) -> list[HarlConfig]:
     return _first_of(HarlConfig, folder, *[folder.parent] * (folder.name == "models"))
 
 
-def common_reading(configs: Sequence[SacredConfig]) -> LayoutFlags:
-    facts = [set(config.reading().items()) for config in configs]
+def common_flags(configs: Sequence[SacredConfig]) -> LayoutFlags:
+    facts = [set(config.flags().items()) for config in configs]
     return cast(LayoutFlags, dict(set.intersection(*facts)) if facts else {})
-
-
-def mention_differences(configs: Sequence[RunConfig], spec: EnvSpec) -> None:
-    found = [set(config.differences(spec)) for config in configs]
-    for difference in sorted(set.intersection(*found) if found else ()):
-        tell(f"Note: by its {CONFIG_FILE}, the run {difference}.")
 
 
 def _first_of(kind: type[Config], *folders: Path) -> list[Config]:
@@ -126,23 +109,34 @@ def _configs_tied_to(run: Path) -> list[SacredConfig]:
     sacred, token = models.parent / "sacred", run.relative_to(models).as_posix()
     # EPyMARL: models/<name>_seed<seed>_<map>_<time> and sacred/<name>/<map>/<number>.
     if named := re.fullmatch(r"(.+?)_seed(\d+)_(.+)_\d{4}-\d\d-\d\d.*", token):
-        files = sorted((sacred / named[1] / named[3]).glob(f"*/{CONFIG_FILE}"))
-        configs = []
-        for file in files:
-            with suppress(InputError):  # most are other runs', and a killed run leaves a stub
-                configs.append(_read(SacredConfig, file))
-        return [config for config in configs if config.seed == int(named[2])]
-    # PyMARL: sacred/<number>/cout.txt says "Saving models to results/models/<run>/<step>".
-    logs = [log for log in sorted(sacred.glob("*/cout.txt")) if _mentions(log, f"models/{token}/")]
-    return [config for log in logs for config in _first_of(SacredConfig, log.parent)]
+        configs = _readable(sorted((sacred / named[1] / named[3]).glob("*/")))
+        if seeded := [config for config in configs if config.seed == int(named[2])]:
+            return seeded
+    # PyMARL has sacred/<number>, and pymarl2 sacred/<map>/<name>/<number>. Both have
+    # models/<name>__<time>, and log "Saving models to results/models/<run>/<step>".
+    files = sorted([*sacred.glob(f"*/{CONFIG_FILE}"), *sacred.glob(f"*/*/*/{CONFIG_FILE}")])
+    logs = {file.parent: _log_head(file.parent) for file in files}
+    if tied := [folder for folder, log in logs.items() if f"models/{token}/" in log]:
+        return [_read(SacredConfig, folder / CONFIG_FILE) for folder in tied]
+    unlogged = _readable([folder for folder, log in logs.items() if not log.strip()])
+    return [config for config in unlogged if config.name == run.name.rpartition("__")[0]]
 
 
-def _mentions(log: Path, text: str) -> bool:
+def _readable(folders: Sequence[Path]) -> list[SacredConfig]:
+    configs = []
+    for folder in folders:
+        with suppress(InputError):  # most are other runs', and a killed run leaves a stub
+            configs += _first_of(SacredConfig, folder)
+    return configs
+
+
+def _log_head(folder: Path) -> str:
+    """Empty where Sacred was told to capture nothing."""
     try:
-        with log.open("rb") as file:
-            return text.encode(errors="replace") in file.read(LOG_HEAD_BYTES).replace(b"\\", b"/")
+        with (folder / LOG_FILE).open("rb") as file:
+            return file.read(LOG_HEAD_BYTES).decode(errors="replace").replace("\\", "/")
     except OSError:
-        return False
+        return ""
 
 
 def _read(kind: type[Config], file: Path) -> Config:

@@ -1,5 +1,6 @@
 """HARL's `actor_agent<i>.pt` files, one per agent."""
 
+import re
 from pathlib import Path
 
 import torch
@@ -10,19 +11,28 @@ from turncoat.nets.agent import InputLayout
 from turncoat.nets.harl import ACTIVATIONS, HarlNet
 from turncoat.nets.harl_teams import HarlMpeTeam, HarlSmacTeam, SmacColumns
 from turncoat.nets.team import NetworkTeam
-from turncoat.store.importers.configs import CONFIG_FILE, harl_configs, mention_differences
-from turncoat.store.importers.layout_flags import LayoutFlags, agrees
-from turncoat.store.importers.locate import ACTOR_FILE
-from turncoat.store.importers.shape_mismatch import count_objection, require_fit
+from turncoat.store.importers.configs import harl_configs
+from turncoat.store.importers.layout_flags import LayoutFlags, agrees, layout_question
+from turncoat.store.importers.run_envs import mention_differences, task_of
+from turncoat.store.importers.shape_mismatch import count_mismatch, require_fit
 from turncoat.store.weights import Weights
 from turncoat.util.errors import InputError, look_up
 from turncoat.util.progress import tell
-from turncoat.util.torch_files import read_state_dict
+from turncoat.util.torch_files import UnknownFormatError, read_state_dict
+
+ACTOR_FILE = re.compile(r"actor_agent\d+\.pt")
+BELIEF_REMARK = (
+    "\nThese are BATPAL's actors, and turncoat does not run its belief networks. A belief of zero "
+    "is right for its baseline teams only. Load any other in your own module and pass that to "
+    "turncoat.module_team."
+)
 
 
-def import_harl(
-    file: Path, weights: Weights, spec: EnvSpec, stated: LayoutFlags, device: str
-) -> Team:
+def detect(file: Path) -> bool:
+    return bool(ACTOR_FILE.fullmatch(file.name))
+
+
+def load(file: Path, spec: EnvSpec, stated: LayoutFlags, device: str) -> tuple[Team, Weights]:
     if stated.get("output") == "q":
         raise InputError(f"{file} is a HARL actor, which gives logits: drop q from `layout`.")
     configs = harl_configs(file)
@@ -30,36 +40,57 @@ def import_harl(
     activation = (recorded or "relu").replace("_", "-").casefold()
     look_up("HARL activation", activation, ACTIVATIONS)
     files = _actor_files(file)
-    actors = [weights if other == file else read_state_dict(other) for other in files]
-    if all(_same(actor, weights) for actor in actors):
-        actors = [weights]
+    actors = [read_state_dict(other) for other in files]
+    if all(_same(actor, actors[0]) for actor in actors):
+        actors = actors[:1]
     nets = [_build(*pair, activation) for pair in zip(files, actors, strict=False)]
     if len({(net.input_size, net.head.out_features, net.memory_size) for net in nets}) > 1:
         raise InputError(f"The actors in {file.parent} differ in size. Are they from one run?")
     inputs, actions = nets[0].input_size, nets[0].head.out_features
 
-    def objection(spec: EnvSpec) -> str | None:
+    def mismatch(spec: EnvSpec) -> str | None:
         sizes = [layout.size(spec) for layout in _layouts(spec, stated).values()]
         reason = f"it takes {inputs} inputs, not {' or '.join(map(str, sizes))}"
-        return count_objection(spec, actions, len(files)) or (None if inputs in sizes else reason)
+        return count_mismatch(spec, actions, len(files)) or (None if inputs in sizes else reason)
 
-    require_fit(file, spec, objection)
+    require_fit(file, spec, mismatch)
     layouts = _layouts(spec, stated)
     source = next(name for name, layout in layouts.items() if layout.size(spec) == inputs)
-    if not recorded:
-        tell(f"No {CONFIG_FILE} names the activation: using HARL's default, `layout=relu`.")
-    if source == "batpal":
-        tell("BATPAL's belief input stays at zero, as it does for BATPAL's baseline teams.")
+    is_batpal = source == "batpal"
+    if not recorded or (is_batpal and "zero_belief" not in stated):
+        raise _question(file, stated, asks_activation=not recorded, is_batpal=is_batpal)
     mention_differences(configs, spec)
-    # HARL evaluates with the likeliest action.
-    samples = stated.get("samples", False)
+    if task_of(spec.name) == "mpe2:simple_spread" and all(
+        config.scenario in (None, "simple_spread_v2") for config in configs
+    ):
+        tell(
+            "Note: HARL's simple_spread_v2 charges each agent for colliding with itself, so the "
+            "returns that it logs are lower than these."
+        )
+    # HARL evaluates with the likeliest action, and BATPAL samples.
+    samples = stated.get("samples", is_batpal)
     team = NetworkTeam(nets, spec, layouts[source], output="logits", samples=samples, device=device)
     columns = SmacColumns.of(spec)
     if columns and source == "harl":
-        return HarlSmacTeam(team, columns)
+        return HarlSmacTeam(team, columns), {}
     # MPE's agents of one role have the same actions.
     is_mpe = spec.family == "pettingzoo" and "mpe" in spec.name.partition("?")[0]
-    return HarlMpeTeam(team) if is_mpe and len(set(spec.agent_names)) > 1 else team
+    return HarlMpeTeam(team) if is_mpe and len(set(spec.agent_names)) > 1 else team, {}
+
+
+def _question(
+    file: Path, stated: LayoutFlags, *, asks_activation: bool, is_batpal: bool
+) -> InputError:
+    """Neither the activation nor the use of a belief shows in the weights."""
+    if is_batpal:
+        stated = stated | {"zero_belief": True}
+    answers = [(stated, "one of BATPAL's baseline teams")]
+    if asks_activation:
+        answers = [
+            (stated | {"activation": name}, "HARL's default activation_func" * (name == "relu"))
+            for name in ACTIVATIONS
+        ]
+    return layout_question(file, answers, BELIEF_REMARK if is_batpal else "")
 
 
 def _layouts(spec: EnvSpec, stated: LayoutFlags) -> dict[str, InputLayout]:
@@ -79,12 +110,8 @@ def _layouts(spec: EnvSpec, stated: LayoutFlags) -> dict[str, InputLayout]:
 
 
 def _actor_files(file: Path) -> list[Path]:
-    if not ACTOR_FILE.fullmatch(file.name):
-        raise InputError(
-            f"{file} is one HARL actor. Give the folder that holds actor_agent0.pt and the rest."
-        )
-    matches = [ACTOR_FILE.fullmatch(other.name) for other in file.parent.iterdir()]
-    files = [file.with_name(f"actor_agent{agent}.pt") for agent in range(sum(map(bool, matches)))]
+    count = sum(map(detect, file.parent.iterdir()))
+    files = [file.with_name(f"actor_agent{agent}.pt") for agent in range(count)]
     if missing := [other for other in files if not other.is_file()]:
         raise InputError(f"{missing[0]} is missing. HARL saves one file for every agent.")
     return files
@@ -100,7 +127,6 @@ def _build(file: Path, weights: Weights, activation: str) -> HarlNet:
     try:
         return HarlNet.from_weights(weights, activation)
     except (KeyError, ValueError, TypeError, RuntimeError) as error:
-        raise InputError(
-            f"{file} is not one of HARL's MLP actors with a single discrete action. Load it in "
-            "your own module and pass that to turncoat.module_team."
+        raise UnknownFormatError(
+            f"{file} is not one of HARL's MLP actors with a single discrete action"
         ) from error

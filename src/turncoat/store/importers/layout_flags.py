@@ -1,6 +1,8 @@
-"""The words of `--layout`, which settle what a checkpoint's shapes leave open."""
+"""The flags of `layout`, which settle what a checkpoint's shapes leave open."""
 
 import re
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal, TypedDict, cast
 
 from turncoat.nets.harl import ACTIVATIONS
@@ -15,9 +17,14 @@ class LayoutFlags(TypedDict, total=False):
     output: Literal["q", "logits"]
     samples: bool
     activation: str
+    zero_belief: bool
 
 
-WORDS: dict[str, tuple[str, object]] = {
+class OpenLayoutError(InputError):
+    """A checkpoint can be read in several ways, and only its owner knows which is right."""
+
+
+FLAGS: dict[str, tuple[str, object]] = {
     "last-action": ("last_action", True),
     "no-last-action": ("last_action", False),
     "id": ("agent_id", True),
@@ -26,22 +33,34 @@ WORDS: dict[str, tuple[str, object]] = {
     "logits": ("output", "logits"),
     "sample": ("samples", True),
     "greedy": ("samples", False),
+    "zero-belief": ("zero_belief", True),
 } | {name: ("activation", name) for name in ACTIVATIONS}
 
 
 def parse_layout(text: str | None) -> LayoutFlags:
     stated: dict[str, object] = {}
-    for word in re.findall(r"[^\s,;]+", text or ""):
-        key, value = look_up("`layout` word", word.replace("_", "-"), WORDS)
+    for flag in re.findall(r"[^\s,;]+", text or ""):
+        key, value = look_up("`layout` flag", flag.replace("_", "-"), FLAGS)
         if stated.setdefault(key, value) != value:
-            raise InputError(f"`layout={text}` contradicts itself at {word!r}. Keep one word.")
+            raise InputError(f"`layout={text}` contradicts itself at {flag!r}. Keep one flag.")
     return cast(LayoutFlags, stated)
 
 
-def spell(reading: LayoutFlags) -> str:
-    """The words that state `reading`."""
-    return ",".join(word for word, meaning in WORDS.items() if meaning in reading.items())
+def spell(flags: LayoutFlags) -> str:
+    return ",".join(flag for flag, meaning in FLAGS.items() if meaning in flags.items())
 
 
-def agrees(reading: LayoutFlags, known: LayoutFlags) -> bool:
-    return all(known.get(key, value) == value for key, value in reading.items())
+def agrees(flags: LayoutFlags, known: LayoutFlags) -> bool:
+    return all(known.get(key, value) == value for key, value in flags.items())
+
+
+def layout_question(
+    file: Path, answers: Iterable[tuple[LayoutFlags, str]], remark: str = ""
+) -> OpenLayoutError:
+    """Lists every whole answer with its meaning, so that one more try is enough."""
+    listed = "".join(
+        f"\n  `layout={spell(flags)}`    {meaning}".rstrip() for flags, meaning in answers
+    )
+    return OpenLayoutError(
+        f"{file} can be read in more than one way. Say how it was trained:{listed}{remark}"
+    )

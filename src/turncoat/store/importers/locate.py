@@ -2,7 +2,7 @@
 
 import itertools
 import os
-import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from turncoat.util.errors import InputError
@@ -12,29 +12,30 @@ AGENT_FILE = "agent.th"
 MIXER_FILE = "mixer.th"
 OPTIMISER_FILE = "opt.th"
 CRITIC_FILE = "critic.th"
-ACTOR_OPTIMISER_FILE = "agent_opt.th"
-ACTOR_FILE = re.compile(r"actor_agent(\d+)\.pt")
+SIDECAR_FILES = (MIXER_FILE, OPTIMISER_FILE, CRITIC_FILE, "agent_opt.th", "critic_opt.th")
+WEIGHT_SUFFIXES = (
+    *(".th", ".pt", ".pth", ".pt2", ".ckpt", ".bin", ".pkl", ".pickle", ".zip", ".npz"),
+    *(".safetensors", ".msgpack", ".flax", ".onnx", ".h5", ".keras"),
+)
 MAX_FOLDERS = 20_000
 MAX_LISTED = 12
 
-_FIRST_FILES = (AGENT_FILE, "actor_agent0.pt")
-_COMPANIONS = (MIXER_FILE, OPTIMISER_FILE, CRITIC_FILE, ACTOR_OPTIMISER_FILE, "critic_opt.th")
 
-
-def find_checkpoint(path: Path) -> Path:
-    """The file itself, or the agents' file in a folder, a run or a tree that holds one run."""
+def find_checkpoint(path: Path, names: Sequence[str]) -> Path | None:
+    """The file itself, or one of these names in a folder, a run or a tree that holds one run."""
     if not path.is_dir():
         if not path.is_file():
             raise InputError(f"{path} is not a checkpoint file or folder. Check the path.")
-        if path.name in _COMPANIONS:
+        if path.name in SIDECAR_FILES and path.with_name(AGENT_FILE).is_file():
             raise InputError(f"{path} does not hold the agents. Give the {AGENT_FILE} beside it.")
         return path
-    files = _search(path)
+    files: list[Path] = []
+    for folder, below, inside in _walk(path):
+        if here := [Path(folder, name) for name in names if name in inside]:
+            files += here
+            below.clear()
     if not files:
-        raise InputError(
-            f"{path} holds no team.json, {' or '.join(_FIRST_FILES)}. Give the folder that "
-            "training saved, or the checkpoint file itself."
-        )
+        return None
     latest = {run_folder(file): file for file in sorted(files, key=_step)}
     runs = sorted(latest)
     if len(runs) > 1:
@@ -49,6 +50,13 @@ def find_checkpoint(path: Path) -> Path:
     return file
 
 
+def weight_files(top: Path) -> list[Path]:
+    """The first few files in a tree whose names suggest weights of any format."""
+    files = (Path(folder, name) for folder, _, inside in _walk(top) for name in sorted(inside))
+    found = (file for file in files if file.suffix.casefold() in WEIGHT_SUFFIXES)
+    return [*itertools.islice((f for f in found if f.name not in SIDECAR_FILES), MAX_LISTED)]
+
+
 def run_folder(file: Path) -> Path:
     """PyMARL saves into `<run>/<step>/`."""
     return file.parent.parent if _step(file) >= 0 else file.parent
@@ -58,13 +66,9 @@ def _step(file: Path) -> int:
     return int(file.parent.name) if file.parent.name.isdecimal() else -1
 
 
-def _search(top: Path) -> list[Path]:
-    found: list[Path] = []
-    walk = os.walk(top, followlinks=True)
-    for folder, below, names in itertools.islice(walk, MAX_FOLDERS):
-        here = [Path(folder, name) for name in _FIRST_FILES if name in names]
-        found += here
-        below[:] = [] if here else [name for name in below if not name.startswith(".")]
-    if next(walk, None):
-        raise InputError(f"{top} holds over {MAX_FOLDERS:,} folders. Give the folder of one run.")
-    return found
+def _walk(top: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    for count, (folder, below, inside) in enumerate(os.walk(top, followlinks=True)):
+        if count == MAX_FOLDERS:
+            raise InputError(f"{top} holds over {count:,} folders. Give the folder of one run.")
+        below[:] = sorted(name for name in below if not name.startswith("."))
+        yield folder, below, inside

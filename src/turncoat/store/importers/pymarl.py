@@ -1,6 +1,7 @@
-"""PyMARL's and EPyMARL's `agent.th`, which says nothing of how it was fed or how it acted."""
+"""The `agent.th` of PyMARL and its forks, which says nothing of how it was fed or how it acted."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -9,13 +10,21 @@ from torch import Tensor, nn
 from turncoat.core.env import EnvSpec
 from turncoat.nets.agent import AgentNet, InputLayout
 from turncoat.nets.team import NetworkTeam
-from turncoat.store.importers.configs import common_reading, mention_differences, sacred_configs
-from turncoat.store.importers.layout_flags import LayoutFlags, agrees, spell
-from turncoat.store.importers.shape_mismatch import count_objection, require_fit
+from turncoat.store.importers.configs import common_flags, sacred_configs
+from turncoat.store.importers.layout_flags import LayoutFlags, agrees, layout_question, spell
+from turncoat.store.importers.locate import AGENT_FILE
+from turncoat.store.importers.run_envs import mention_differences
+from turncoat.store.importers.shape_mismatch import count_mismatch, require_fit
 from turncoat.store.importers.sidecars import Sidecars
 from turncoat.store.weights import Weights, under
 from turncoat.util.errors import InputError
 from turncoat.util.progress import tell
+from turncoat.util.torch_files import (
+    UnknownFormatError,
+    as_state_dict,
+    read_state_dict,
+    read_torch_file,
+)
 
 INPUTS: list[LayoutFlags] = [
     {"last_action": last_action, "agent_id": agent_id}
@@ -28,36 +37,47 @@ WAYS_TO_ACT: list[tuple[LayoutFlags, str]] = [
     ({"output": "logits", "samples": False}, "a policy's likeliest action, as in PyMARL's COMA"),
 ]
 
-# Bounds for `looks_like_q`. With a last-action input, the stock configs of both code bases act
-# greedily whatever the output, so only a network without one can be made to play differently.
-MIN_ALIGNMENT = 5.0
-MIN_SHARED_POWER = {"with last action": 1.8, "without": 4.0}
+MIN_ALIGNMENT, MIN_SHARED_POWER = 5.0, 1.8  # for `looks_like_q`
 
 
-def import_pymarl(
-    file: Path, weights: Weights, spec: EnvSpec, stated: LayoutFlags, device: str
+def detect(file: Path) -> bool:
+    """Forks give the file other names, and keep the layers'."""
+    if file.name == AGENT_FILE:
+        return True
+    with suppress(UnknownFormatError):
+        content = read_torch_file(file)
+        if isinstance(content, dict) and any("fc1.weight" in str(name) for name in content):
+            return bool(_build(file, as_state_dict(content, file)))
+    return False
+
+
+def load(
+    file: Path, spec: EnvSpec, stated: LayoutFlags, device: str
 ) -> tuple[NetworkTeam, Weights]:
+    weights = read_state_dict(file)
+    nets = _build(file, weights)
     if "activation" in stated:
         raise InputError(f"{file} always uses ReLU: drop {stated['activation']} from `layout`.")
-    nets = _build(file, weights)
     inputs, actions = nets[0].fc1.in_features, nets[0].fc2.out_features
     networks = None if "fc1.weight" in weights else len(nets)
     sidecars = Sidecars.beside(file)
     configs = sacred_configs(file)
-    recorded = common_reading(configs)
+    recorded = common_flags(configs)
     known = recorded | stated
 
-    def objection(spec: EnvSpec) -> str | None:
+    def mismatch(spec: EnvSpec) -> str | None:
         return (
-            count_objection(spec, actions, networks)
-            or sidecars.objection(spec)
-            or _input_objection(spec, inputs, known, "`layout`" if stated else "its config.json")
+            count_mismatch(spec, actions, networks)
+            or sidecars.mismatch(spec)
+            or _input_mismatch(spec, inputs, known, "`layout`" if stated else "its config.json")
         )
 
-    require_fit(file, spec, objection)
+    require_fit(file, spec, mismatch)
     feeds = _fitting_inputs(spec, inputs, known)
-    acting = _acting(stated, recorded, sidecars.reading(spec))
-    if "output" not in acting and looks_like_q(nets, all(feed["last_action"] for feed in feeds)):
+    acting = _acting(stated, recorded, sidecars.flags(spec, len(weights)))
+    # The stock configs that feed the last action all act greedily, whatever their output. So only
+    # there may the weights decide: elsewhere a policy samples, and would play differently.
+    if "output" not in acting and all(feed["last_action"] for feed in feeds) and looks_like_q(nets):
         tell(f"Reading {file} as Q-values, going by its weights. `layout` can say otherwise.")
         acting["output"] = "q"
     if acting.get("output") == "q":
@@ -65,6 +85,8 @@ def import_pymarl(
     if len(feeds) > 1 or len(acting) < 2:
         raise _question(file, feeds, acting, stated)
     mention_differences(configs, spec)
+    if spec.family == "pettingzoo" and not configs:
+        tell("Note: EPyMARL zeroes the last reward of a PettingZoo episode, and here it counts.")
     team = NetworkTeam(
         nets,
         spec,
@@ -73,17 +95,19 @@ def import_pymarl(
         samples=acting["samples"],
         device=device,
     )
-    return team, sidecars.monotonic_mixer(spec)
+    takes_abs = all(config.qmix_pos_func == "abs" for config in configs)
+    return team, sidecars.qmix_weights(spec, takes_abs)
 
 
-def looks_like_q(nets: list[AgentNet], has_last_action: bool) -> bool:
+def looks_like_q(nets: list[AgentNet]) -> bool:
     """Every Q-value carries the state's value, so the last layer's rows grow a common part.
 
     A softmax ignores such a part, and a policy has no reason to grow one. False proves nothing.
     """
-    least_power = MIN_SHARED_POWER["with last action" if has_last_action else "without"]
     measures = [common_part(net.fc2.weight.detach()) for net in nets]
-    return all(power >= least_power and aligned >= MIN_ALIGNMENT for power, aligned in measures)
+    return all(
+        power >= MIN_SHARED_POWER and aligned >= MIN_ALIGNMENT for power, aligned in measures
+    )
 
 
 def common_part(rows: Annotated[Tensor, "action hidden"]) -> tuple[float, float]:
@@ -110,10 +134,10 @@ def _build(file: Path, weights: Weights) -> list[AgentNet]:
             raise ValueError("the agents differ")
     except (KeyError, ValueError, TypeError, RuntimeError) as error:
         layers = dict.fromkeys(name.rpartition(".")[0] for name in (parts or [weights])[0])
-        raise InputError(
-            f"{file} has the layers {', '.join(list(layers)[:8])}, whose names or shapes are not "
-            "those of PyMARL's agent (fc1, rnn, fc2). Load it in your own module and pass that to "
-            "turncoat.module_team."
+        listed = ", ".join(list(layers)[:8])
+        raise UnknownFormatError(
+            f"{file} has {f'the layers {listed}' if layers else 'no weights'}, where PyMARL's "
+            "agent has fc1, rnn and fc2 in shapes that fit one another"
         ) from error
     return nets
 
@@ -126,7 +150,7 @@ def _fitting_inputs(spec: EnvSpec, inputs: int, known: LayoutFlags) -> list[Layo
     return [feed for feed in INPUTS if _layout(feed).size(spec) == inputs and agrees(feed, known)]
 
 
-def _input_objection(spec: EnvSpec, inputs: int, known: LayoutFlags, source: str) -> str | None:
+def _input_mismatch(spec: EnvSpec, inputs: int, known: LayoutFlags, source: str) -> str | None:
     if _fitting_inputs(spec, inputs, known):
         return None
     if others := _fitting_inputs(spec, inputs, {}):
@@ -155,7 +179,6 @@ def _acting(*sources: LayoutFlags) -> LayoutFlags:
 def _question(
     file: Path, feeds: list[LayoutFlags], acting: LayoutFlags, stated: LayoutFlags
 ) -> InputError:
-    """Lists every whole answer, so that one more try is enough."""
     ways: list[tuple[LayoutFlags, str]] = [({}, "")]
     if len(acting) < 2:
         ways = [(way, meaning) for way, meaning in WAYS_TO_ACT if agrees(way, acting)]
@@ -165,9 +188,9 @@ def _question(
             (feed, f"obs_last_action={feed['last_action']}, obs_agent_id={feed['agent_id']}")
             for feed in feeds
         ]
-    options = "".join(
-        f"\n  `layout={spell(stated | feed | way)}`    {'; '.join(filter(None, (flags, meaning)))}"
-        for feed, flags in inputs
+    answers = [
+        (stated | feed | way, "; ".join(filter(None, (settings, meaning))))
+        for feed, settings in inputs
         for way, meaning in ways
-    )
-    return InputError(f"{file} can be read in more than one way. Say how it was trained:{options}")
+    ]
+    return layout_question(file, answers)

@@ -8,13 +8,13 @@ from turncoat.envs import env_names, make_env, runs_foreign_code
 from turncoat.util.errors import InputError
 
 # Why a checkpoint does not fit an environment, or None if it does.
-Objection = Callable[[EnvSpec], str | None]
+Mismatch = Callable[[EnvSpec], str | None]
 
 
-def require_fit(file: Path, spec: EnvSpec, objection: Objection) -> None:
-    if reason := objection(spec):
+def require_fit(file: Path, spec: EnvSpec, mismatch: Mismatch) -> None:
+    if reason := mismatch(spec):
         specs = [make_env(name).spec for name in env_names() if not runs_foreign_code(name)]
-        fitting = dict.fromkeys(other.name for other in specs if not objection(other))
+        fitting = dict.fromkeys(other.name for other in specs if not mismatch(other))
         remedy = (
             f"Its sizes fit `env={'` or `env='.join(fitting)}`."
             if fitting
@@ -23,7 +23,7 @@ def require_fit(file: Path, spec: EnvSpec, objection: Objection) -> None:
         raise InputError(f"{file} does not fit {spec.name}: {reason}. {remedy}")
 
 
-def count_objection(spec: EnvSpec, actions: int, networks: int | None) -> str | None:
+def count_mismatch(spec: EnvSpec, actions: int, networks: int | None) -> str | None:
     """`networks` is None where the agents share one."""
     if actions != spec.n_actions:
         return f"it has {actions} actions, not {spec.n_actions}"

@@ -1,0 +1,167 @@
+"""The environment that a run's config names, and how the one in play differs from it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from turncoat.core.env import EnvSpec
+from turncoat.envs import make_env, runs_foreign_code
+from turncoat.envs.battle import MAP_NAMES
+from turncoat.envs.battle.starcraft2env import changed_options
+from turncoat.envs.foraging.env import LBFORAGING_TIME_LIMIT
+from turncoat.store.importers.configs import CONFIG_FILE, RunConfig
+from turncoat.util.errors import InputError
+from turncoat.util.progress import tell
+
+MPE_STEPS = 25
+MPE2_AT_V4 = ("simple_spread", "simple_speaker_listener")
+# EPyMARL's wrapper takes these, and passes any other `env_args` on to the environment.
+WRAPPER_ARGS = (
+    *("key", "map_name", "time_limit", "max_cycles", "pretrained_wrapper"),
+    *("seed", "common_reward", "reward_scalarisation"),
+)
+
+
+class RunEnv(NamedTuple):
+    label: str  # as the run names it
+    name: str  # as `env` does, without options
+    time_limit: int | None  # the step on which its episodes were cut
+    changes: tuple[str, ...]  # the run's settings that `name` leaves out
+
+    @classmethod
+    def of(cls, config: RunConfig) -> "RunEnv | None":
+        args, limit = config.env_args, config.time_limit
+        if key := config.key:
+            # The environment's own limit applies beneath EPyMARL's.
+            if key.startswith("lbforaging:"):
+                limit = min(limit or LBFORAGING_TIME_LIMIT, LBFORAGING_TIME_LIMIT)
+            if key.startswith("pz-mpe"):
+                own = config.max_cycles or MPE_STEPS
+                limit = min(limit or own, own)
+            changes = [f"{name}={args[name]}" for name in args if name not in WRAPPER_ARGS]
+            return cls(key, _name_for_key(key), limit, tuple(changes))
+        if (task := config.scenario) and task.startswith("simple"):
+            return cls(task, _name_for_key(f"pz-mpe-{task}"), config.max_cycles or MPE_STEPS, ())
+        if config.map_name:
+            changes = [f"{name}={args[name]}" for name in changed_options(args)]
+            changes += ["env=smaclite"] * (config.env == "smaclite")
+            return cls(config.map_name, _name_for_map(config.map_name), None, tuple(changes))
+        return None
+
+    @property
+    def full_name(self) -> str:
+        takes_limit = self.time_limit and not self.name.startswith("tag")
+        return f"{self.name}?time_limit={self.time_limit}" if takes_limit else self.name
+
+
+def map_of(spec: EnvSpec) -> str | None:
+    """SMAC's name for the map, where the environment is one of SMAC's."""
+    is_smac = spec.family in ("battle", "smac")
+    return spec.name.partition(":")[2].partition("?")[0].strip() if is_smac else None
+
+
+def simulator_of(configs: Sequence[RunConfig], path: Path) -> str | None:
+    """None unless the configs name one environment."""
+    runs = {RunEnv.of(config) for config in configs}
+    if len(runs) != 1 or (run := runs.pop()) is None:
+        return None
+    played = f"By its {CONFIG_FILE}, {path} played {run.label}"
+    if runs_foreign_code(run.name):
+        # The original MPE needs the old Gym, so no name of ours opens it.
+        example = "" if run.label.startswith("mpe:") else f", as in `env={run.full_name}`"
+        raise InputError(
+            f"{played}, which is not one of turncoat's simulators, and a checkpoint may not ask "
+            f"for code to run. Name the environment yourself{example}."
+        )
+    changes = list(run.changes)
+    if run.time_limit not in (None, make_env(run.full_name).spec.max_steps):
+        changes.append(f"a limit of {run.time_limit} steps")
+    if changes:
+        raise InputError(
+            f"{played} with {', '.join(changes)}, which turncoat's simulator lacks. Name an "
+            f"environment that has it in `env`, or use `env={run.full_name}` to play without."
+        )
+    return run.full_name
+
+
+def mention_differences(configs: Sequence[RunConfig], spec: EnvSpec) -> None:
+    """Those that hold whichever of the configs is the run's own."""
+    found = [set(_differences(config, spec)) for config in configs]
+    for difference in sorted(set.intersection(*found) if found else ()):
+        tell(f"Note: by its {CONFIG_FILE}, the run {difference}.")
+
+
+def _differences(config: RunConfig, spec: EnvSpec) -> Iterator[str]:
+    """Why the run's own figures may differ from those on `spec`."""
+    run, task = RunEnv.of(config), task_of(spec.name)
+    if run and task_of(run.name) != task:
+        mirrored = {task_of(run.name), task} == {"tag", "tag:mpe2"} or (
+            run.label.startswith("mpe:") and task.startswith("mpe2:")
+        )
+        yield (
+            f"played {run.label}, and this is {spec.name}"
+            + (", whose moves are mirrored" if mirrored else "")
+            + ("" if runs_foreign_code(run.name) else f": for that, use `env={run.full_name}`")
+        )
+    if run and run.changes:
+        yield f"set {', '.join(run.changes)}, which is not carried over"
+    if run and spec.family == "foraging" and re.search(r"-v[012]$", run.label):
+        yield "used an older lbforaging, and this follows its -v3 tasks"
+    limit = (run and run.time_limit) or config.time_limit
+    # SMAC's or a foreign environment's own limit held in the run too, however high the run's was.
+    keeps_limit = runs_foreign_code(spec.name) or spec.family == "battle"
+    own_limit = keeps_limit and not re.search("time_limit|max_cycles", spec.name)
+    if limit and (limit < spec.max_steps or (limit > spec.max_steps and not own_limit)):
+        remedy = f": for that, give `env` the option time_limit={limit}"
+        fixed = spec.family in ("tag", "battle")
+        yield f"cut episodes at {limit} steps, not {spec.max_steps}{'' if fixed else remedy}"
+    prey = config.env_args.get("pretrained_wrapper", "PretrainedTag")
+    if spec.family == "tag" and prey != "PretrainedTag":
+        yield f"had a prey that turncoat lacks (pretrained_wrapper={prey})"
+    if config.key and config.key.startswith("pz-"):
+        yield "used EPyMARL's PettingZoo wrapper, which zeroes the last reward, and here it counts"
+    taken = "mean" if "reward=mean" in spec.name.casefold() else "sum"
+    scalarised = config.common_reward and not (config.map_name and not config.key)
+    if scalarised and config.reward_scalarisation not in (None, taken):
+        yield (
+            f"took the {config.reward_scalarisation} of the agents' rewards, "
+            f"and this is their {taken}"
+        )
+    if config.evaluation_epsilon:
+        yield f"explored in its tests (ε = {config.evaluation_epsilon:g}), and this team does not"
+
+
+def task_of(env_name: str) -> str:
+    """One spelling for a task, whichever simulator or package plays it."""
+    family, _, target = (part.strip() for part in env_name.partition("?")[0].partition(":"))
+    if family == "gym":
+        return _name_for_key(target).casefold()
+    if family == "smac":
+        return _name_for_map(target).casefold()
+    if mpe := re.search(r"mpe2?[./](simple\w*)[_-]v\d+$", target):
+        return "tag:mpe2" if mpe[1] == "simple_tag" else f"mpe2:{mpe[1]}"
+    return env_name.partition("?")[0].casefold()
+
+
+def _name_for_map(map_name: str) -> str:
+    """Built-in maps only, since `battle:` would take anything else as a file."""
+    ours = [f"battle:{name}" for name in MAP_NAMES if name.casefold() == map_name.casefold()]
+    return ours[0] if ours else f"smac:{map_name}"
+
+
+def _name_for_key(key: str) -> str:
+    if task := re.fullmatch(r"(?:[\w.]+:)?(Foraging-[\w-]+)-v\d", key):
+        with suppress(InputError):  # such as a task with penalties
+            return make_env(f"foraging:{task[1]}").spec.name
+    if key.endswith(("SimpleTag-v0", "turncoat-tag-v0")):
+        return "tag"
+    if re.search(r"(pz-mpe2?-simple[-_]tag[-_]v\d|turncoat-tag-mpe2-v0)$", key):
+        return "tag:mpe2"
+    if wrapped := re.fullmatch(r"pz-(\w+)-([\w-]+)[-_](v\d+)", key):
+        library, game, version = wrapped[1], wrapped[2].replace("-", "_"), wrapped[3]
+        if library.startswith("mpe"):
+            return f"pettingzoo:mpe2.{game}_{'v4' if game in MPE2_AT_V4 else 'v3'}"
+        return f"pettingzoo:pettingzoo.{library}.{game}_{version}"
+    return f"gym:{key}"
