@@ -1,7 +1,7 @@
 """What a team is: decentralized agents that score their actions. Memory goes in and comes out."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,10 @@ class Team(ABC):
     @property
     def gives_scores(self) -> bool:
         return self.output != "choices"
+
+    def identity_parts(self) -> Any:
+        """All that decides its play, beside its class. Results are reused while these match."""
+        return object.__getstate__(self)
 
     def start(self, rows: int) -> Memory:
         """The memory at the start of an episode."""

@@ -1,7 +1,7 @@
 """A team whose agents are PyTorch networks: one that all share, or one each."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -41,6 +41,9 @@ class NetworkTeam(Team):
         self.samples = samples
         self.device = device
         self.thread_safe = all(isinstance(net, AgentNet) for net in nets)
+
+    def identity_parts(self) -> Any:
+        return {name: part for name, part in vars(self).items() if name not in ("spec", "device")}
 
     def start(self, rows: int) -> Annotated[Floats, "row agent memory"]:
         size: int = self.nets[0].memory_size  # type: ignore[assignment]

@@ -7,6 +7,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from turncoat.store.identity import why_unknown
 from turncoat.util.arguments import user_path
 from turncoat.util.errors import InputError
 from turncoat.util.files import PARTIAL_SUFFIX, Document
@@ -19,6 +20,8 @@ REMEDY = "Choose another `out`, or remove the folder."
 
 class FolderClaim(Document):
     """Everything that decides what a folder holds."""
+
+    FORMAT_VERSION = 2  # the first one's settings missed changes to code, so it matches no job
 
     command: str
     settings: dict[str, Any]
@@ -83,6 +86,11 @@ def _is_begun(job: FolderClaim, folder: Path) -> bool:
 def _difference(held: FolderClaim, job: FolderClaim) -> str:
     if held.command != job.command:
         return f"of `{held.command}`"
+    builds = [(claim.format_version, claim.settings.get("turncoat")) for claim in (held, job)]
+    if builds[0] != builds[1]:
+        return "made with another version of turncoat, PyTorch or NumPy"
+    if reason := why_unknown(job.file_content()):
+        return f"which cannot be known to be this one, since {reason}"
     names = job.settings | held.settings
     changed = [name for name in names if job.settings.get(name) != held.settings.get(name)]
     return f"which differs in {', '.join(changed or names)}"

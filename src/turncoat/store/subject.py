@@ -13,19 +13,25 @@ from turncoat.core.options import Source
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.team import RandomTeam, Team
 from turncoat.envs import make_env, runs_foreign_code
+from turncoat.envs.simulator import Simulator
 from turncoat.envs.tree import TreeGame
-from turncoat.nets.team import NetworkTeam
 from turncoat.nets.user import as_team
 from turncoat.rollout import play
 from turncoat.store import zoo
+from turncoat.store.identity import identify, identify_in_use, own_build
 from turncoat.store.importers import env_of_run, import_team
+from turncoat.store.probe import stray
 from turncoat.store.teams import TEAM_FILE, WEIGHTS_FILE, TeamCard, read_card, read_team
 from turncoat.store.weights import Weights, checksum, serialise
 from turncoat.util.arguments import user_path
 from turncoat.util.errors import InputError, look_up, unknown_name
 from turncoat.util.factories import load_factory
+from turncoat.util.file_use import files_read
 from turncoat.util.progress import tell
 from turncoat.util.runtime import computing_on
+
+# The episodes and steps of the probes that show what code loads, and how a team recovers.
+IDENTITY_PROBE, FINGERPRINT_PROBE = (2, 4), (16, 50)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +43,7 @@ class Subject:
     team: Team
     source: Source
     opponent: str | Path | None = None
+    is_users: bool = False  # the team is a user's own code
     folder: Path | None = None  # these two for a team in our format
     card: TeamCard | None = None
     weights: Weights = field(default_factory=dict)  # may hold `mixer.*` or `critic.*`
@@ -47,19 +54,53 @@ class Subject:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with the team: by its weights or, where they are hidden, by its play."""
-        if isinstance(self.team, NetworkTeam):
-            content = serialise(self.team.nets.state_dict()) + repr(self.team.layout).encode()
+        """What a stored attacker or monitor knows its team by, in any version of turncoat."""
+        team: Any = self.team
+        if team.trainable:
+            content = serialise(team.nets.state_dict()) + repr(team.layout).encode()
         else:
-            sample = play(self.env, self.team, episode_seeds(0, "probe", 16), record=["scores"])
+            sample = play(self.env, team, episode_seeds(0, "probe", 16), record=["scores"])
             assert sample.scores is not None
             content = sample.scores.round(3).tobytes()
-        return checksum(content + f"{self.team.output} {self.team.samples}".encode())[:16]
+        usual = checksum(content + f"{team.output} {team.samples}".encode())[:16]
+        if team.trainable or not self.is_users:
+            return usual
+        astray = stray(self.env, team, *FINGERPRINT_PROBE)
+        return f"{usual}-{checksum(b''.join(part.round(3).tobytes() for part in astray))[:8]}"
 
-    @property
+    def recognises(self, fingerprint: str) -> bool:
+        """Whether a stored fingerprint is this team's. Older ones know only its clean play."""
+        return fingerprint in (self.fingerprint, self.fingerprint.partition("-")[0])
+
+    @cached_property
     def identity(self) -> dict[str, str]:
-        """What a stored result must share with this subject to be about it."""
-        return {"team": self.fingerprint, "env": self.spec.name, "env_version": self.spec.version}
+        """What a stored result must share with this subject to be about it.
+
+        Ask before the team plays, since a user's code may fill caches as it does.
+        """
+        env_like = self.source.env or self.spec.name
+        game = env_identity(self.env, env_like, self.opponent)
+        if self.is_users:
+            policy = identify_in_use(self.team, lambda: stray(self.env, self.team, *IDENTITY_PROBE))
+        else:
+            policy = identify(self.team)
+        return {"team": self.fingerprint, "team_content": policy} | game
+
+
+def env_identity(env: Env, env_like: Any, opponent: str | Path | None = None) -> dict[str, str]:
+    """What a stored result must share with `env`, which `open_env` made from the other two."""
+    if isinstance(env, Simulator) or env.spec.family == "smac":
+        # Ours hold all that decides their play, and StarCraft II is too slow to start for this.
+        content = identify(env if isinstance(env, Simulator) else env.spec)
+    else:
+        with open_env(env_like, opponent, "cpu", workers=1) as fresh:
+            content = identify_in_use(fresh, lambda: stray(fresh, RandomTeam(), *IDENTITY_PROBE))
+    return {
+        "env": env.spec.name,
+        "env_version": env.spec.version,
+        "env_content": content,
+        "turncoat": own_build(),
+    }
 
 
 @contextmanager
@@ -98,7 +139,8 @@ def open_subject(source: Source) -> Iterator[Subject]:
         elif isinstance(place, Path):
             team, weights = import_team(place, env.spec, source.layout, source.device, opponent)
         else:
-            team = _built_team(source, place, env)
+            with files_read():  # so that a file which the factory writes is not taken for data
+                team = _built_team(source, place, env)
         folder = place if card and isinstance(place, Path) else None
         yield Subject(
             name=name,
@@ -106,6 +148,7 @@ def open_subject(source: Source) -> Iterator[Subject]:
             team=team,
             source=source,
             opponent=opponent,
+            is_users=not isinstance(place, Path) and not _is_built_in(place),
             folder=folder,
             card=card,
             weights=weights,
@@ -146,6 +189,10 @@ def _own_env(name: str, place: Path | str | None, card: TeamCard | None) -> str:
     if isinstance(place, str) and place.startswith(zoo.PREFIX):
         return zoo.SOLVED_TEAMS[place.removeprefix(zoo.PREFIX)]
     raise InputError(f"{name} does not record its environment: name one, as in `env=battle:3m`.")
+
+
+def _is_built_in(place: str | None) -> bool:
+    return place is not None and (place == "random" or place.startswith(zoo.PREFIX))
 
 
 def _built_team(source: Source, place: str | None, env: Env) -> Team:

@@ -1,7 +1,6 @@
 """Find a user's own function from `module:factory` or `path/to/file.py:factory`."""
 
 import importlib
-import importlib.machinery
 import importlib.util
 import operator
 import sys
@@ -15,6 +14,7 @@ from typing import Any
 
 from turncoat.util.arguments import user_path
 from turncoat.util.errors import InputError, unknown_name
+from turncoat.util.user_modules import FreshLoader, forget_outdated, track
 
 
 class MissingModuleError(InputError):
@@ -45,12 +45,18 @@ def load_attribute(reference: str) -> Any:
 
 
 def load_module(source: str) -> ModuleType:
-    """Import a .py file, or a module that is installed or in the current folder."""
+    """Import a .py file, or a module that is installed or in the current folder.
+
+    A user's own module is read again if it has changed since it was last imported.
+    """
     try:
         if source.lower().endswith(".py"):
             return _import_file(user_path(source).resolve())
+        forget_outdated(Path.cwd())
         with _searching(Path.cwd()):
-            return importlib.import_module(source)
+            module = importlib.import_module(source)
+        track(source)  # the user may have imported it first
+        return module
     except InputError:
         raise
     except (Exception, SystemExit) as error:
@@ -76,8 +82,9 @@ def _import_file(path: Path) -> ModuleType:
         raise InputError(f"There is no file {path}. Check the path before the colon.")
     # The suffix keeps a user's `random.py`, or two files of one name, from replacing each other.
     name = f"{path.stem}_{zlib.crc32(bytes(path)):08x}"
+    forget_outdated(path.parent)
     if name not in sys.modules:
-        loader = importlib.machinery.SourceFileLoader(name, str(path))
+        loader = FreshLoader(name, str(path))
         spec = importlib.util.spec_from_file_location(name, path, loader=loader)
         assert spec is not None
         sys.modules[name] = importlib.util.module_from_spec(spec)

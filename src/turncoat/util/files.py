@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, PositiveInt, ValidationError
+from pydantic import BaseModel, PositiveInt, ValidationError, field_serializer
 
 from turncoat.util.errors import InputError, describe_invalid
 from turncoat.util.records import Record
@@ -80,7 +80,16 @@ class Document(Record):
 
     FORMAT_VERSION: ClassVar[int] = 1
     MAY_HOLD_NAN: ClassVar[bool] = False
-    format_version: int = 1
+    format_version: int = 1  # that of the file that it was read from, if it was
+
+    def model_post_init(self, context: Any) -> None:
+        if "format_version" not in self.model_fields_set:
+            vars(self)["format_version"] = self.FORMAT_VERSION
+
+    @field_serializer("format_version")
+    def _label(self, read_as: int) -> int:
+        """Whatever file it came from, it is written with the fields of the present format."""
+        return self.FORMAT_VERSION
 
     def file_content(self) -> str:
         return self.model_dump_json(indent=2) + "\n"
