@@ -140,6 +140,10 @@ class Contents:
         kind = type(thing)
         if kind is list:
             return thing
+        if issubclass(kind, tuple) and _is_ours(kind):  # a step's answers, by agent in any order
+            return [_by_name(field) if type(field) is dict else field for field in thing]
+        if kind is dict and self._in_library_env and all(type(key) is str for key in thing):
+            return _by_name(thing)
         if kind in (dict, MappingProxyType):
             return [each for pair in thing.items() for each in pair]
         if kind in (set, frozenset):

@@ -24,9 +24,10 @@ INSTALLED = {"site-packages", "dist-packages"}
 NOT_USERS = (f"{PACKAGE}{os.sep}", sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 
 
+@functools.cache
 def is_users_file(file: str) -> bool:
     """Neither Python's, ours nor an installed package's. A notebook's cell counts as a file."""
-    return not file.startswith(NOT_USERS) and INSTALLED.isdisjoint(file.split(os.sep))
+    return not file.startswith(NOT_USERS) and INSTALLED.isdisjoint(Path(file).parts)
 
 
 def file_of(module: object) -> str | None:
