@@ -1,38 +1,20 @@
 """Other people's files, envs and policies going wrong, as the command reports them."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from typer.testing import CliRunner
 
 import turncoat
 from support import TOYS
 from support.checkpoints import harl_weights, prey_file_content, pymarl_weights, save_actors, saved
+from support.commands import refusal, result_of
 from support.foreign_envs import Batched
 from turncoat.audits.suite import PRESETS, Preset
-from turncoat.cli.commands import app
-from turncoat.envs.adapters import pool
+from turncoat.envs.adapters import loading, pool
 
 WALK, WALKER = f"{TOYS}:Walk", f"{TOYS}:walk_right"
-
-
-def run(*words):
-    return CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
-
-
-def result_of(*words):
-    result = run(*words)
-    assert result.exit_code == 0, result.stderr
-    return json.loads(result.stdout)
-
-
-def refusal(*words):
-    result = run(*words)
-    assert (result.exit_code, result.stdout) == (2, "")
-    return result.stderr
 
 
 @pytest.fixture(autouse=True)
@@ -46,8 +28,8 @@ class Toucher:
 
 
 CHECKPOINTS = {
-    "pymarl": ("agent.th", ["."]),
-    "harl": ("actor_agent1.pt", ["."]),
+    "pymarl": ("agent.th", [".", "--layout", "q", "--opponent", "own"]),
+    "harl": ("actor_agent1.pt", [".", "--layout", "relu", "--opponent", "own"]),
     "attacker": ("adv_model.pth", ["random", "--attack", "adv_model.pth", "--victims", "0"]),
     "prey": ("prey.pt", ["random", "--opponent", "prey.pt"]),
 }
@@ -65,7 +47,6 @@ def test_a_bad_checkpoint_is_named_and_nothing_in_it_runs(kind):
         weights = content["agent_params"][-1]["policy"]
     file, whole, last = Path(name), saved(content), list(weights)[-1]
     words = ["evaluate", *words, "--env", "tag", "--episodes", 2]
-    words += ["--layout", "q"] * (kind == "pymarl")
     file.write_bytes(whole)
     assert result_of(*words)["steps"] == 50
 
@@ -105,7 +86,7 @@ def test_a_bad_checkpoint_is_named_and_nothing_in_it_runs(kind):
     ],
 )
 def test_a_faulty_env_stops_the_command(options, cause, spare_probes, monkeypatch):
-    monkeypatch.setattr(pool, "STARTUP_SECONDS", 0)
+    monkeypatch.setattr(loading, "STARTUP_SECONDS", 0)
     env = f"{WALK}?{options}&spare_probes={spare_probes}"
     # A hang on close shows once a later batch starts. After the last one it harms no result.
     assert cause in refusal("evaluate", WALKER, "--env", env, "--episodes", pool.BATCH_LIMIT + 1)

@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -65,6 +66,18 @@ def test_a_module_plays_in_evaluation_mode_and_is_left_as_it_was():
     assert all(parameter.requires_grad for parameter in module.parameters())
     assert_plays_like(team, ENV, lambda _, obs, __: module.eval()(obs.double()))
     assert_gradients_follow_scores(team, ENV)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("kind", ["script", "trace"])
+def test_torchscript_plays_like_its_source_and_can_be_sent_to_a_worker(kind):
+    module = nn.Sequential(nn.Linear(30, 8), nn.ReLU(), nn.Linear(8, 9))
+    compiled = torch.jit.trace(module, torch.ones(1, 30))
+    compiled = torch.jit.script(module) if kind == "script" else compiled
+    for each in (compiled, pickle.loads(pickle.dumps(compiled))):
+        assert_plays_like(team_of(each), ENV, lambda _, obs, __: module(obs))
+    assert_gradients_follow_scores(team_of(compiled), ENV)
+    assert all(parameter.requires_grad for parameter in compiled.parameters())
 
 
 def test_recurrent_modules_get_their_own_memory_last_action_and_id():

@@ -259,3 +259,53 @@ def give_nan(obs):
 
 def raise_error(obs):
     return {}["lost"]
+
+
+class Fixed(ParallelEnv):
+    """One agent sees the same observation and mask, and is paid the same, for two steps."""
+
+    possible_agents = ("solo",)
+    max_cycles = 2
+
+    def __init__(self, seen=None, acts=None, obs=None, mask=None, pay=0.0):
+        self.seen = spaces.Box(0, 1, (1,)) if seen is None else seen
+        self.acts = spaces.Discrete(3) if acts is None else acts
+        self.obs, self.mask, self.pay = np.float32([1]) if obs is None else obs, mask, pay
+
+    def observation_space(self, agent):
+        return self.seen
+
+    def action_space(self, agent):
+        return self.acts
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.steps = ["solo"], 0
+        return {"solo": self.obs}, {"solo": {"action_mask": self.mask}}
+
+    def step(self, actions):
+        assert self.acts.contains(actions["solo"])
+        self.steps += 1
+        parts = self.obs, self.pay, False, self.steps == 2, {"action_mask": self.mask}
+        return tuple({"solo": part} for part in parts)
+
+
+class Pair(gymnasium.Env):
+    """Two agents with three actions, for three steps. Each is paid its action."""
+
+    max_steps = 3
+    observation_space = spaces.Tuple([spaces.Box(0, 9, (1,))] * 2)
+    action_space = spaces.Tuple([spaces.Discrete(3)] * 2)
+
+    def reset(self, seed=None, options=None):
+        self.steps = 0
+        return np.ones((2, 1)), {}
+
+    def step(self, actions):
+        self.steps += 1
+        return np.ones((2, 1)), self.pay(actions), self.ended(), self.steps == 3, {}
+
+    def pay(self, actions):
+        return list(actions)
+
+    def ended(self):
+        return False

@@ -1,10 +1,12 @@
 """What an environment is: a batch of episodes that step together."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple, Self
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
+from turncoat.core.native import NativeObs, NativeSpaces
 from turncoat.core.spaces import ActionSpace, Discrete
 from turncoat.util.errors import UnsupportedError
 
@@ -13,7 +15,7 @@ from turncoat.util.errors import UnsupportedError
 class EnvSpec:
     """The fixed facts of an environment. Unequal agents are padded to the largest."""
 
-    name: str  # `make_env(name)` builds it again
+    name: str  # `make_env(name)` builds it again, unless it came as an object
     version: str  # changes whenever the same seeds and actions could play out differently
     n_agents: int
     n_actions: int
@@ -25,7 +27,12 @@ class EnvSpec:
     obs_low: Annotated[Floats, "agent obs"]  # may be infinite; padding has low = high = 0
     obs_high: Annotated[Floats, "agent obs"]
     action_names: tuple[str, ...]
-    agent_names: tuple[str, ...]  # short roles, such as "stalker"
+    agent_names: tuple[str, ...]  # the env's own, or else short roles such as "stalker"
+    native: tuple[NativeSpaces, ...] | None = None  # for each agent of a foreign env
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return tuple(map(role_of, self.agent_names))
 
     @property
     def action_space(self) -> ActionSpace:
@@ -37,6 +44,11 @@ class EnvSpec:
         return self.name.partition(":")[0]
 
 
+def role_of(agent_name: str) -> str:
+    """The name without its closing number."""
+    return re.sub(r"[_\- ]?\d+$", "", agent_name) or "agent"
+
+
 class Step(NamedTuple):
     """What a reset or a step gives back. The arrays are the caller's to keep."""
 
@@ -44,7 +56,7 @@ class Step(NamedTuple):
     state: Annotated[Floats, "row state"]  # float32
     legal: Annotated[Bools, "row agent action"]  # never empty: the dead keep action 0 alone
     alive: Annotated[Bools, "row agent"]
-    reward: Annotated[Floats, "row"]  # float32, for the whole team
+    reward: Annotated[Floats, "row"]  # for the whole team, in any float type
     terminated: Annotated[Bools, "row"]  # the game itself ended
     truncated: Annotated[Bools, "row"]  # the clock ran out; never together with `terminated`
     won: Annotated[Bools, "row"]
@@ -97,6 +109,10 @@ class Env(ABC):
 
     def visible(self) -> Annotated[Bools, "row observer subject"] | None:
         """Which teammates each agent has in sight now; None if sight is not limited."""
+        return None
+
+    def native_obs(self) -> NativeObs | None:
+        """What each agent sees now, as a foreign env gave it; None if `obs` is all there is."""
         return None
 
     def frame(self) -> Annotated[Floats, "row entity field"]:

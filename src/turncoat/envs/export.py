@@ -28,7 +28,7 @@ class ExportedEnv(ParallelEnv):
         self.render_mode = None
         self.max_cycles = spec.max_steps
         self.possible_agents = [
-            f"{role.replace(' ', '_')}_{index}" for index, role in enumerate(spec.agent_names)
+            f"{role.replace(' ', '_')}_{index}" for index, role in enumerate(spec.roles)
         ]
         self.agents: list[str] = []
         self.observation_spaces = self._by_agent(map(spaces.Box, spec.obs_low, spec.obs_high))

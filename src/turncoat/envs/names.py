@@ -1,22 +1,17 @@
 """The table of environment names. Each family is imported only when it is asked for."""
 
 import difflib
-import importlib
+import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Protocol, TypeAlias
 
 from turncoat.core.env import Env
 from turncoat.util.errors import InputError, require_range
 from turncoat.util.factories import MissingModuleError
 
 MAX_WORKERS = 1024
-
-# Family -> the module whose `make_<family>` takes the text after the first colon.
-SIMULATORS = {
-    "battle": "turncoat.envs.battle",
-    "tag": "turncoat.envs.tag",
-    "foraging": "turncoat.envs.foraging",
-    "tree": "turncoat.envs.tree",
-}
+SIMULATORS = ("battle", "tag", "foraging", "tree")
 ADAPTERS = ("pettingzoo", "gym", "smac")
 
 DESCRIPTIONS = {
@@ -34,38 +29,75 @@ DESCRIPTIONS = {
 }
 
 
+class ForeignEnv(Protocol):
+    """An env of PettingZoo's parallel API, of Gymnasium's, or with SMAC's methods."""
+
+    def reset(self, *arguments: Any, **options: Any) -> Any: ...
+
+    def step(self, actions: Any, /) -> Any: ...
+
+
+EnvLike: TypeAlias = str | Env | ForeignEnv | Callable[..., Env | ForeignEnv]
+
+
 def env_names() -> dict[str, str]:
     """Every name that `make_env` takes, with one line on each. Capitals are placeholders."""
-    maps = importlib.import_module(SIMULATORS["battle"]).MAP_NAMES
-    return {f"battle:{name}": f"SMAC's {name} map in our simulator" for name in maps} | DESCRIPTIONS
+    from turncoat.envs.battle import MAP_NAMES
+
+    maps = {f"battle:{name}": f"SMAC's {name} map in our simulator" for name in MAP_NAMES}
+    return maps | DESCRIPTIONS
 
 
-def make_env(name: str, *, opponent: str | Path | None = None, workers: int = 1) -> Env:
-    """Build an environment from its name.
+def make_env(
+    name: EnvLike, *, opponent: str | Path | None = None, workers: int = 1, **options: Any
+) -> Env:
+    """Build an environment from its name, or from a foreign env, its class or its factory.
 
     `opponent` is a prey file for Tag. `workers` spreads a foreign environment over processes; our
-    own simulators don't need it.
+    own simulators don't need it. `options` are for an object, which has no name to hold them.
     """
     require_range("workers", workers, 1, MAX_WORKERS)
-    family, variant = _split(name)
+    family, variant = _split(name) if isinstance(name, str) else (None, "")
     if opponent is not None and family != "tag":
         raise InputError(f"An opponent file is a prey for tag or tag:mpe2; {name} takes none.")
+    if options and isinstance(name, str | Env):
+        raise InputError("Options go in the name, as in name?key=value. An Env takes none.")
     if family in SIMULATORS:
-        make = getattr(importlib.import_module(SIMULATORS[family]), f"make_{family}")
-        return make(variant, opponent) if family == "tag" else make(variant)
-    # "batle:3m" is a slip, since no function is called 3m; "mine.py" only lacks its function.
-    could_be_factory = variant[:1].isidentifier() or ".py" in name
-    if family not in ADAPTERS and not could_be_factory:
-        raise _unknown_env(name)
+        return _make_simulator(family, variant, opponent)
 
-    from turncoat.envs.adapters import make_foreign
+    from turncoat.envs.adapters import make_foreign, make_from_object, with_checks
 
+    if isinstance(name, Env):
+        return with_checks(name)
+    if not isinstance(name, str):
+        return make_from_object(name, options, workers)
     if family in ADAPTERS:
         return make_foreign(family, variant, workers)
+    # "batle:3m" is a slip, since no function is called 3m; "mine.py" only lacks its function.
+    if _is_registry_id(name) or not (variant[:1].isidentifier() or ".py" in name):
+        raise _unknown_env(name)
     try:
         return make_foreign("factory", name.strip(), workers)
     except MissingModuleError as error:
         raise _unknown_env(name, f" {error}") from error
+
+
+def _make_simulator(family: str, variant: str, opponent: str | Path | None) -> Env:
+    if family == "battle":
+        from turncoat.envs.battle import make_battle
+
+        return make_battle(variant)
+    if family == "tag":
+        from turncoat.envs.tag import make_tag
+
+        return make_tag(variant, opponent)
+    if family == "foraging":
+        from turncoat.envs.foraging import make_foraging
+
+        return make_foraging(variant)
+    from turncoat.envs.tree import make_tree
+
+    return make_tree(variant)
 
 
 def runs_foreign_code(name: str) -> bool:
@@ -79,6 +111,11 @@ def _split(name: str) -> tuple[str, str]:
     return family.strip().casefold(), variant.strip() + mark + options
 
 
+def _is_registry_id(name: str) -> bool:
+    """Such as EPyMARL's key lbforaging:Foraging-8x8-2p-1f-v3."""
+    return re.search(r"-v\d+\s*$", name.partition("?")[0]) is not None
+
+
 def _unknown_env(name: str, detail: str = "") -> InputError:
     known = list(env_names())
     typed = name.strip().casefold()
@@ -89,6 +126,10 @@ def _unknown_env(name: str, detail: str = "") -> InputError:
         guesses = [f"{near}:{variant}" for near in families]
     elif not guesses:
         guesses = difflib.get_close_matches(typed, known, n=1)
+    if _is_registry_id(name) and (not guesses or guesses[0].startswith("foraging:")):
+        guesses = [f"gym:{name.strip()}" if variant else f"gym:MODULE:{name.strip()}"]
+    elif re.search(r"^[\w.]+_v\d+$", family):
+        guesses = [f"pettingzoo:{name.strip()}"]
     hint = f" Did you mean {guesses[0]!r}?" if guesses else ""
     return InputError(
         f"Unknown environment {name!r}.{hint}{detail} `turncoat list envs` shows every name."

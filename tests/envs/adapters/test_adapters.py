@@ -37,7 +37,7 @@ def last_legal(step):
 def test_a_pettingzoo_env_plays_as_it_does_alone_with_padding(option, combine):
     env = make_env(f"pettingzoo:mpe2.simple_speaker_listener_v4?max_cycles=7{option}")
     theirs = simple_speaker_listener_v4.parallel_env(max_cycles=7)
-    assert (env.spec.max_steps, env.spec.agent_names) == (7, ("speaker", "listener"))
+    assert (env.spec.max_steps, env.spec.agent_names) == (7, ("speaker_0", "listener_0"))
     assert not env.spec.obs_high[0, 3:].any() and not env.spec.obs_low[0, 3:].any()
     theirs.reset(seed=4)
     for step in play(env, choose=last_legal)[1:]:
@@ -241,7 +241,7 @@ def test_workers_play_the_same_episodes():
         ("gym:rware:rware-tiny-2ag-v9", "Gymnasium has no"),
         ("gym:CartPole-v1", "Tuple of spaces"),
         ("smac:3m", "battle:3m plays in our simulator"),
-        ("builtins:dict", "returned a dict"),
+        ("builtins:dict", "A dict is not an env"),
         (f"{TOYS}:Dials", "time_limit"),
         (f"{TOYS}:Dials?time_limit=0", "Bad option"),
         (f"{TOYS}:Dials?time_limit=5&Time_Limit=6", "given twice"),

@@ -5,6 +5,6 @@ checks what comes back. A `Shard` holds the episodes of one process, and the `Po
 """
 
 from turncoat.envs.adapters.batched import with_checks
-from turncoat.envs.adapters.pool import make_foreign
+from turncoat.envs.adapters.loading import make_foreign, make_from_object
 
-__all__ = ["make_foreign", "with_checks"]
+__all__ = ["make_foreign", "make_from_object", "with_checks"]

@@ -7,12 +7,18 @@ from typing import Annotated, Any
 import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
-from turncoat.core.env import Env, Step
+from turncoat.core.env import Env, EnvSpec, Step
 from turncoat.envs.adapters.guard import Guard, HangError
 from turncoat.envs.adapters.recipe import DEFAULT_TIMEOUT
 from turncoat.util.errors import InputError
 
-NUMBER_FIELDS = ("obs", "state", "reward")  # the other fields of a Step are flags
+NUMBER_TYPES = {"obs": np.float32, "state": np.float32, "reward": np.float64}
+FLAGS = ("legal", "alive", "terminated", "truncated", "won")
+OBSERVED_PER_BATCH = 2**21  # numbers in one step of a batch, which a recording keeps for each step
+
+
+def rows_that_fit(spec: EnvSpec) -> int:
+    return max(1, OBSERVED_PER_BATCH // max(1, spec.n_agents * spec.obs_size))
 
 
 def with_checks(env: Env, timeout: float = DEFAULT_TIMEOUT) -> Env:
@@ -24,8 +30,9 @@ class CheckedEnv(Env):
     def __init__(self, env: Env, timeout: float, rows: int = 0) -> None:
         self._env, self._timeout, self._rows = env, timeout, rows
         self._guard = Guard(env.spec.name, timeout)
-        for name in ("spec", "scene", "batch_limit", "can_fork", "is_fast"):
+        for name in ("spec", "scene", "can_fork", "is_fast"):
             setattr(self, name, getattr(env, name))
+        self.batch_limit = min(env.batch_limit, rows_that_fit(env.spec))
 
     def reset(self, seeds: Annotated[Seeds, "row"]) -> Step:
         self._rows = len(seeds)
@@ -66,9 +73,9 @@ class CheckedEnv(Env):
             "legal": (spec.n_agents, spec.n_actions),
             "alive": (spec.n_agents,),
         }
-        fields = {}
-        for name in Step._fields:
-            field = np.array(getattr(answer, name), np.float32 if name in NUMBER_FIELDS else bool)
+        fields: dict[str, Any] = {}
+        for name in (*NUMBER_TYPES, *FLAGS):
+            field = np.array(getattr(answer, name), NUMBER_TYPES.get(name, bool))
             shape = (self._rows, *axes.get(name, ()))
             if field.shape != shape:
                 raise InputError(

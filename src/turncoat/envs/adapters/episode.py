@@ -1,21 +1,24 @@
 """One episode of a foreign env. Everything that it returns is checked before it is believed."""
 
-import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from turncoat.core.arrays import Bools, Floats
+from turncoat.core.native import copy_of
 from turncoat.envs.adapters.game import Agent, Game, Turn
 from turncoat.envs.adapters.guard import seed_globals
 from turncoat.envs.adapters.layout import Layout
+from turncoat.envs.adapters.masks import legal_actions
 from turncoat.util.errors import InputError
 
 SEED_RANGE = 2**31  # what every seeding API takes
 OtherPolicy = Callable[[Any, Any], Any]  # (agent's name, its observation) -> its action
-Row = tuple[Floats, Floats, Bools, Bools, float, bool, bool, bool]  # a Step without the row axis
+# A Step without the row axis. Then comes each agent's observation as the env gave it.
+Row = tuple[Floats, Floats, Bools, Bools, float, bool, bool, bool, NDArray[np.object_]]
 
 
 class Episode:
@@ -41,7 +44,7 @@ class Episode:
         seed_globals(int(self._rng.integers(SEED_RANGE)))
         acting = set(self._turn.playing).difference(self._turn.finished)
         joint = {
-            agent.name: copy.copy(agent.actions[action])
+            agent.name: agent.native.actions.action(action)
             for agent, action in zip(self.layout.team, actions, strict=True)
             if agent.name in acting
         }
@@ -57,7 +60,7 @@ class Episode:
         if self._policy is not None:
             return self._policy(agent.name, self._turn.obs[agent.name])
         legal = np.flatnonzero(self._mask(agent))
-        return copy.copy(agent.actions[legal[int(draw * len(legal))]])
+        return agent.native.actions.action(legal[int(draw * len(legal))])
 
     def _digest(self, turn: Turn) -> Row:
         self._turn, layout, spec = turn, self.layout, self.layout.spec
@@ -66,13 +69,16 @@ class Episode:
         obs = np.zeros((spec.n_agents, spec.obs_size), np.float32)
         legal = np.zeros((spec.n_agents, spec.n_actions), bool)
         alive = np.zeros(spec.n_agents, bool)
+        given = np.empty(spec.n_agents, object)
         for index, agent in enumerate(layout.team):
             present = agent.name in turn.playing and (truncated or agent.name not in turn.finished)
             if present and (agent.name in turn.obs or not self.is_over):
                 alive[index] = True
                 obs[index, : len(agent.low)] = self._observation(agent)
+                given[index] = copy_of(turn.obs[agent.name])
                 is_masked = turn.masks.get(agent.name) is not None
-                legal[index, : len(agent.actions)] = self._mask(agent) if is_masked else True
+                count = agent.native.actions.count
+                legal[index, :count] = self._mask(agent) if is_masked else True
             else:
                 legal[index, 0] = True
         if not np.isfinite(obs).all():  # once for the team, since each NumPy call counts here
@@ -80,10 +86,12 @@ class Episode:
             raise _not_finite(f"The observation of {culprit.name}")
         state = obs.ravel()
         if layout.has_own_state and self._needs_state:
-            state = _finite_vector("The state", self.game.state(), spec.state_size)
+            state = _vector("The state", self.game.state(), spec.state_size)
+            if not np.isfinite(state).all():
+                raise _not_finite("The state")
         elif layout.has_own_state:
             state = np.zeros(spec.state_size, np.float32)
-        return obs, state, legal, alive, self._reward(), terminated, truncated, won
+        return obs, state, legal, alive, self._reward(), terminated, truncated, won, given
 
     def _observation(self, agent: Agent) -> Annotated[Floats, "obs"]:
         if agent.name not in self._turn.obs:
@@ -94,8 +102,8 @@ class Episode:
     def _mask(self, agent: Agent) -> Annotated[Bools, "action"]:
         mask = self._turn.masks.get(agent.name)
         if mask is None:
-            return np.ones(len(agent.actions), bool)
-        legal = _finite_vector(f"The action mask of {agent.name}", mask, len(agent.actions)) > 0
+            return np.ones(agent.native.actions.count, bool)
+        legal = legal_actions(mask, agent, self.layout.settings.joint_mask)
         if not legal.any():
             if not self.is_over:
                 raise InputError(f"The action mask of {agent.name} allows nothing. Allow a no-op.")
@@ -112,12 +120,9 @@ class Episode:
                     f"Its rewards are for {', '.join(map(repr, reward))}, which are not its "
                     "agents. Key them by the names in `possible_agents`."
                 )
-            parts = [reward.get(agent.name, 0) for agent in team]
+            parts = [_number(reward.get(agent.name, 0)) for agent in team]
             reward = sum(parts) / (len(team) if self.layout.settings.reward == "mean" else 1)
-        reward = _vector("The reward", reward, 1)[0]
-        if not math.isfinite(reward):
-            raise _not_finite("The reward")
-        return reward
+        return _number(reward)
 
     def _ending(self) -> tuple[bool, bool, bool]:
         """Terminated, truncated and won."""
@@ -150,20 +155,24 @@ class Episode:
         return any(verdicts)
 
 
-def _vector(what: str, values: Any, size: int) -> Annotated[Floats, "size"]:
-    vector = np.array(values, dtype=np.float32).ravel()
+def _number(reward: Any) -> float:
+    """In float64, since small integer types overflow and float32 drops the 1 in 1e8 + 1."""
+    if not isinstance(reward, float):
+        reward = _vector("The reward", reward, 1, np.float64)[0]
+    if not math.isfinite(reward):
+        raise _not_finite("The reward")
+    return float(reward)
+
+
+def _vector(
+    what: str, values: Any, size: int, dtype: type = np.float32
+) -> Annotated[Floats, "size"]:
+    vector: Floats = np.array(values, dtype).ravel()
     if len(vector) != size:
         raise InputError(
             f"{what} has {len(vector)} numbers, where {size} were declared. Pad it to a fixed "
             "size, and declare that."
         )
-    return vector
-
-
-def _finite_vector(what: str, values: Any, size: int) -> Annotated[Floats, "size"]:
-    vector = _vector(what, values, size)
-    if not np.isfinite(vector).all():
-        raise _not_finite(what)
     return vector
 
 

@@ -2,11 +2,12 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from numbers import Integral
 from typing import Annotated, Any, NamedTuple
 
 from turncoat.core.arrays import Floats
+from turncoat.core.native import NativeSpaces
 
 MAX_OBS_SIZE = 100_000
 MAX_ACTIONS = 10_000
@@ -17,6 +18,7 @@ LIMIT_ATTRIBUTES = (
     "_max_episode_steps",
     "episode_limit",
 )
+WIN_KEYS = ("won", "battle_won")
 
 
 class Agent(NamedTuple):
@@ -24,7 +26,7 @@ class Agent(NamedTuple):
     low: Annotated[Floats, "obs"]
     high: Annotated[Floats, "obs"]
     flatten: Callable[[Any], Any]  # from a foreign observation to an array
-    actions: Sequence[Any]  # the foreign action for each of our numbers
+    native: NativeSpaces
 
 
 class Turn(NamedTuple):
@@ -44,14 +46,14 @@ class Game(ABC):
     """One instance of a foreign environment."""
 
     is_real_game = False  # may launch StarCraft II, so start few and none without need
-    win_key: str | None = None  # the info entry that says whether the team won
+    names_agents = False  # whether the agents' names are the env's own
 
     def __init__(self, env: Any) -> None:
         self.env = env
 
     @abstractmethod
     def agents(self) -> list[Agent]:
-        """Everyone who may ever play."""
+        """Everyone who may ever play. It may reset the env, to see an observation."""
 
     @abstractmethod
     def reset(self, seed: int) -> Turn: ...
@@ -59,6 +61,10 @@ class Game(ABC):
     @abstractmethod
     def step(self, actions: dict[Any, Any]) -> Turn:
         """Take an action for each agent that is playing."""
+
+    def win_key(self, max_steps: int) -> str | None:
+        """The info entry that says whether the team won. It may play the env."""
+        return win_key_in(self.reset(0))
 
     def state_size(self) -> int | None:
         """None where the env has no global state."""
@@ -83,8 +89,27 @@ def takes_seed(function: Callable[..., Any]) -> bool:
         return False
 
 
+def win_key_in(turn: Turn) -> str | None:
+    infos = [info for info in turn.infos.values() if isinstance(info, Mapping)]
+    return next((key for key in WIN_KEYS if any(key in info for info in infos)), None)
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """The env and all that it wraps, outermost first. Wrappers seldom pass attributes on."""
+    found = [env]
+    for layer in found:
+        yield layer
+        for name in ("env", "aec_env", "unwrapped"):
+            inner = getattr(layer, name, None)
+            if hasattr(inner, "reset") and not any(inner is known for known in found):
+                found.append(inner)
+
+
 def attribute_limit(env: Any) -> int | None:
     holders = (env, getattr(env, "unwrapped", env))
-    values = [getattr(holder, name, None) for holder in holders for name in LIMIT_ATTRIBUTES]
+    return least_limit([getattr(each, name, None) for each in holders for name in LIMIT_ATTRIBUTES])
+
+
+def least_limit(values: list[Any]) -> int | None:
     limits = [int(value) for value in values if isinstance(value, Integral)]
     return min((limit for limit in limits if limit > 0), default=None)

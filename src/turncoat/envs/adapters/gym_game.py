@@ -1,38 +1,57 @@
 """Gymnasium envs as EPyMARL uses them: one tuple entry for each agent."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from turncoat.envs.adapters.game import Agent, Game, Turn, attribute_limit
-from turncoat.envs.adapters.spaces import describe_agent, find_mask
+from turncoat.envs.adapters.masks import MaskFinder, SmacDeaths, by_agent, find_mask
+from turncoat.envs.adapters.other_apis import modern_reset, modern_step, old_api
+from turncoat.envs.adapters.spaces import describe_agents, list_actions, require_gymnasium
 from turncoat.util.errors import InputError
 
 
 class GymGame(Game):
-    def agents(self) -> list[Agent]:
-        both = self.env.observation_space, self.env.action_space
+    def __init__(self, env: Any, keep_finished: bool) -> None:
+        super().__init__(env)
+        self._keep_finished = keep_finished
+        both = env.observation_space, env.action_space
+        require_gymnasium(*both)
         if not all(isinstance(space, spaces.Tuple | list | tuple) for space in both):
             raise InputError(
                 "A multi-agent Gymnasium env has a Tuple of spaces, one for each agent, for both "
                 f"observations and actions. This one acts in {both[1]}."
             )
-        pairs = enumerate(zip(*both, strict=True))
-        return [describe_agent(f"agent_{index}", *pair) for index, pair in pairs]
+        self._spaces = {f"agent_{n}": pair for n, pair in enumerate(zip(*both, strict=True))}
+        self._names = list(self._spaces)
+
+    def agents(self) -> list[Agent]:
+        return describe_agents(self._spaces, self)
 
     def reset(self, seed: int) -> Turn:
-        self._names = [f"agent_{index}" for index in range(len(self.env.action_space))]
         self._steps_left = attribute_limit(getattr(self.env, "unwrapped", self.env)) or np.inf
-        return self._turn(*self.env.reset(seed=seed))
+        obs, info = modern_reset(self.env, seed)
+        if isinstance(obs, Mapping):  # two agents' dicts pass for observations and an info
+            raise old_api("its reset does not return (a tuple of observations, info)")
+        self._masks, self._deaths = MaskFinder(self.env, self._names), SmacDeaths()
+        self._staying = self._names
+        return self._turn(obs, info)
 
     def step(self, actions: dict[Any, Any]) -> Turn:
-        joint = tuple(actions[name] for name in self._names)
-        obs, rewards, terminated, truncated, info = self.env.step(joint)
+        joint = tuple(
+            actions[name] if name in actions else self._idle(name) for name in self._names
+        )
+        obs, rewards, terminated, truncated, info = modern_step(self.env, joint)
         self._steps_left -= 1
-        over = bool(np.logical_or(terminated, truncated).all())
+        ended = np.logical_or(terminated, truncated)
+        over = bool(ended.all())
+        if ended.size > 1 and not (over or self._keep_finished):
+            self._let_go(by_agent("ending flags", ended.ravel(), self._names))
+        is_shared = not np.ndim(rewards)
         return self._turn(obs, info)._replace(
-            rewards=self._by_agent("rewards", rewards) if np.ndim(rewards) else rewards,
+            rewards=rewards if is_shared else by_agent("rewards", rewards, self._names),
             over=over,
             # rware and lbforaging report their own time limit as a termination.
             timed_out=over and (not np.all(terminated) or self._steps_left == 0),
@@ -42,17 +61,29 @@ class GymGame(Game):
         registered = getattr(getattr(self.env, "spec", None), "max_episode_steps", None)
         return min(filter(None, [registered, attribute_limit(self.env)]), default=None)
 
-    def _turn(self, obs: Any, info: dict[str, Any]) -> Turn:
-        by_agent, joint_mask = self._by_agent("observations", obs), find_mask(info)
-        if joint_mask is None:
-            masks = {name: find_mask(own) for name, own in by_agent.items()}
-        else:
-            masks = self._by_agent("action masks", joint_mask)
-        return Turn(by_agent, masks, dict.fromkeys(self._names, info), self._names)
-
-    def _by_agent(self, what: str, values: Any) -> dict[str, Any]:
-        if len(values) != len(self._names):
+    def _let_go(self, has_ended: dict[str, Any]) -> None:
+        staying = [name for name in self._names if not has_ended[name]]
+        if back := [name for name in staying if name not in self._staying]:
             raise InputError(
-                f"It gave {len(values)} {what} for {len(self._names)} agents. Give one each."
+                f"{back[0]} had terminated, so its policy was not asked to act, and now it has "
+                "not. If such agents play on until all have finished, add the option "
+                "keep_finished=true."
             )
-        return dict(zip(self._names, values, strict=True))
+        self._staying = staying
+
+    def _idle(self, name: str) -> Any:
+        """The tuple needs an entry even for an agent that has left."""
+        return list_actions(name, self._spaces[name][1]).action(0)
+
+    def _turn(self, obs: Any, info: Any) -> Turn:
+        names, is_shared = self._names, isinstance(info, Mapping)
+        obs = by_agent("observations", obs, names)
+        infos = dict.fromkeys(names, info) if is_shared else by_agent("infos", info, names)
+        if (all_masks := find_mask(info)) is not None:
+            masks = by_agent("action masks", all_masks, names)
+        else:
+            masks = self._masks.find(self._staying, obs, infos)
+        playing = self._staying
+        if self._masks.follows_smac:
+            playing = self._deaths.living(playing, obs, masks)
+        return Turn(obs, masks, infos, playing)

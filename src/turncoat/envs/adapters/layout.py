@@ -1,17 +1,23 @@
 """The fixed facts of a foreign env: who is on the team, how big things are, when it ends."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from turncoat.core.env import EnvSpec
-from turncoat.envs.adapters.game import Agent, Game
+from turncoat.core.env import EnvSpec, role_of
+from turncoat.envs.adapters.game import (
+    LIMIT_ATTRIBUTES,
+    Agent,
+    Game,
+    attribute_limit,
+    layers,
+    least_limit,
+)
 from turncoat.envs.adapters.recipe import AdapterOptions, Recipe, version_of
 from turncoat.envs.options import MAX_TIME_LIMIT
 from turncoat.util.errors import InputError, require_range, unknown_name
 
-WIN_KEYS = ("won", "battle_won")
+LIMIT_ARGUMENTS = (*LIMIT_ATTRIBUTES, "time_limit", "episode_length", "horizon")
 
 
 @dataclass(frozen=True)
@@ -33,16 +39,17 @@ def survey(game: Game, recipe: Recipe) -> Layout:
         raise InputError("It has no agents.")
     if settings.others and not others:
         raise InputError("others= has nobody to play. Choose the team with team=.")
-    n_actions = max(len(agent.actions) for agent in team)
+    n_actions = max(agent.native.actions.count for agent in team)
     obs_size = max(len(agent.low) for agent in team)
     bounds = np.zeros((2, len(team), obs_size), np.float32)
     for index, agent in enumerate(team):
         with np.errstate(over="ignore"):  # the largest float64 stands for infinity
             bounds[:, index, : len(agent.low)] = agent.low, agent.high
     state_size = game.state_size()
-    win_key = settings.win
+    win_key, max_steps = settings.win, _max_steps(game, recipe)
     if "win" not in settings.model_fields_set:
-        win_key = game.win_key or _announced_win_key(game)
+        win_key = game.win_key(max_steps)
+    names = [str(agent.name) for agent in team]
     spec = EnvSpec(
         name=recipe.name,
         version=version_of(game.env),
@@ -50,26 +57,30 @@ def survey(game: Game, recipe: Recipe) -> Layout:
         n_actions=n_actions,
         obs_size=obs_size,
         state_size=state_size or len(team) * obs_size,
-        max_steps=_max_steps(game, settings),
+        max_steps=max_steps,
         has_wins=win_key is not None,
         bootstrap_on_timeout=settings.bootstrap,
         obs_low=bounds[0],
         obs_high=bounds[1],
-        action_names=tuple(f"action {action}" for action in range(n_actions)),
-        agent_names=tuple(_role(str(agent.name)) or "agent" for agent in team),
+        action_names=tuple(_action_name(team, number) for number in range(n_actions)),
+        agent_names=tuple(names if game.names_agents else map(role_of, names)),
+        native=tuple(agent.native for agent in team),
     )
     return Layout(spec, settings, team, others, bool(state_size), win_key)
 
 
-def _role(name: str) -> str:
-    return re.sub(r"[_\- ]?\d+$", "", name)
+def _action_name(team: list[Agent], number: int) -> str:
+    """Agents share our numbers, and may each mean something else by one."""
+    own = (agent.native.actions for agent in team)
+    labels = dict.fromkeys(actions.label(number) for actions in own if number < actions.count)
+    return f"action {' or '.join(labels)}"
 
 
 def _choose_team(names: list[str], wanted: tuple[str, ...] | None) -> set[int]:
     """Each wanted entry is an agent's name, else a role, else a position."""
     if wanted is None:
         return set(range(len(names)))
-    readings = (names, [_role(name) for name in names], [str(n) for n in range(len(names))])
+    readings = (names, [role_of(name) for name in names], [str(n) for n in range(len(names))])
     chosen: set[int] = set()
     for entry in wanted:
         for labels in readings:
@@ -82,17 +93,17 @@ def _choose_team(names: list[str], wanted: tuple[str, ...] | None) -> set[int]:
     return chosen
 
 
-def _announced_win_key(game: Game) -> str | None:
-    infos = [info for info in game.reset(0).infos.values() if isinstance(info, dict)]
-    return next((key for key in WIN_KEYS if any(key in info for info in infos)), None)
-
-
-def _max_steps(game: Game, settings: AdapterOptions) -> int:
-    limit = settings.time_limit or game.stated_limit()
+def _max_steps(game: Game, recipe: Recipe) -> int:
+    limit = (
+        recipe.settings.time_limit
+        or game.stated_limit()
+        or least_limit([recipe.arguments.get(name) for name in LIMIT_ARGUMENTS])
+        or least_limit([attribute_limit(layer) for layer in layers(game.env)])
+    )
     if limit is None:
         raise InputError(
-            "It does not say how long an episode may last. Add the option time_limit to its name, "
-            "as in ?time_limit=100."
+            "It does not say how long an episode may last. Add the option time_limit, as in "
+            f"{recipe.with_option('time_limit', 100)}."
         )
     require_range("The episode's length (set it with ?time_limit=)", limit, 1, MAX_TIME_LIMIT)
     return limit

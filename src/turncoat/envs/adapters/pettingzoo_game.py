@@ -5,29 +5,27 @@ from typing import Any
 from gymnasium import spaces
 
 from turncoat.envs.adapters.game import MAX_OBS_SIZE, Agent, Game, Turn
-from turncoat.envs.adapters.spaces import describe_agent, find_mask
-from turncoat.util.errors import InputError
+from turncoat.envs.adapters.masks import MaskFinder
+from turncoat.envs.adapters.other_apis import modern_reset, modern_step
+from turncoat.envs.adapters.spaces import describe_agents
 
 
 class PettingZooGame(Game):
+    names_agents = True
+
     def agents(self) -> list[Agent]:
-        env = self.env
-        if hasattr(env, "agent_iter"):
-            raise InputError(
-                "This is a turn-based (AEC) PettingZoo env. Give its parallel_env instead."
-            )
-        return [
-            describe_agent(name, env.observation_space(name), env.action_space(name))
-            for name in env.possible_agents
-        ]
+        env, names = self.env, self.env.possible_agents
+        own = {name: (env.observation_space(name), env.action_space(name)) for name in names}
+        return describe_agents(own, self)
 
     def reset(self, seed: int) -> Turn:
-        obs, infos = self.env.reset(seed=seed)
+        obs, infos = modern_reset(self.env, seed)
+        self._masks = MaskFinder(self.env, list(self.env.possible_agents))
         self._finished: set[Any] = set()
         return self._turn(obs, infos, set(self.env.agents))
 
     def step(self, actions: dict[Any, Any]) -> Turn:
-        obs, rewards, terminations, truncations, infos = self.env.step(actions)
+        obs, rewards, terminations, truncations, infos = modern_step(self.env, actions)
         terminated = {name for name, flag in terminations.items() if flag}
         truncated = {name for name, flag in truncations.items() if flag} - terminated
         listed = set(self.env.agents)
@@ -51,5 +49,5 @@ class PettingZooGame(Game):
         return self.env.state()
 
     def _turn(self, obs: dict[Any, Any], infos: dict[Any, Any], playing: set[Any]) -> Turn:
-        masks = {name: find_mask(obs.get(name), infos.get(name)) for name in playing}
+        masks = self._masks.find(playing, obs, infos)
         return Turn(obs, masks, infos, playing)

@@ -1,11 +1,13 @@
-"""From a name and its options to a foreign env. Workers are sent the recipe, never the env."""
+"""From a name and its options to a foreign env. Workers are sent the recipe."""
 
+import copy
 import hashlib
 import importlib.metadata
+import inspect
 import pkgutil
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -13,9 +15,10 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from turncoat.envs.adapters.game import Game, takes_seed
+from turncoat.envs.adapters.other_apis import rllib_api, turn_based
 from turncoat.envs.options import MAX_TIME_LIMIT, given_twice, split_options
 from turncoat.util.errors import InputError, describe_invalid, unknown_name
-from turncoat.util.factories import MissingModuleError, load_factory, load_module
+from turncoat.util.factories import MissingModuleError, describe_failure, load_factory, load_module
 
 ADAPTER_VERSION = "1"
 DEFAULT_TIMEOUT = 120.0
@@ -35,6 +38,8 @@ class AdapterOptions(BaseModel):
     timeout: float = Field(DEFAULT_TIMEOUT, ge=0.001, le=86_400)
     reuse: bool = False
     check_seeding: bool = True
+    joint_mask: bool = False
+    keep_finished: bool = False
 
     @field_validator("team", mode="before")
     @classmethod
@@ -52,8 +57,8 @@ class AdapterOptions(BaseModel):
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    family: str  # "pettingzoo", "gym", "smac" or "factory"
-    target: str
+    family: str  # "pettingzoo", "gym", "smac", "factory" or "object"
+    target: Any  # the text after the family, or else the env, class or function itself
     arguments: dict[str, Any]  # for the env's own constructor
     settings: AdapterOptions
 
@@ -62,6 +67,29 @@ class Recipe:
         target, options = split_options(text)
         if not target:
             raise InputError(f"Name the env after '{family}:'. `turncoat list envs` has examples.")
+        return cls._of(text if family == "factory" else f"{family}:{text}", family, target, options)
+
+    @classmethod
+    def of_object(cls, source: Any, options: dict[str, Any]) -> Self:
+        while isinstance(source, partial) and not source.args:
+            passed = {f"env.{key}": value for key, value in source.keywords.items()}
+            source, options = source.func, {**passed, **options}
+        shown = "&".join(
+            f"{key.removeprefix('env.')}={value}"
+            for key, value in options.items()
+            if isinstance(value, str | int | float)
+        )
+        name = f"<{getattr(source, '__name__', type(source).__name__)}>" + (shown and f"?{shown}")
+        recipe = cls._of(name, "object", source, options)
+        if _is_factory(source):
+            return recipe
+        if recipe.arguments:
+            raise unknown_name("option", next(iter(recipe.arguments)), AdapterOptions.model_fields)
+        # A copy of the copy is the same whatever the user does with theirs meanwhile.
+        return replace(recipe, target=partial(copy.deepcopy, _copy_of(source, name)))
+
+    @classmethod
+    def _of(cls, name: str, family: str, target: Any, options: dict[str, Any]) -> Self:
         ours: dict[str, Any] = {}
         arguments: dict[str, Any] = {}
         for key, value in options.items():
@@ -75,14 +103,24 @@ class Recipe:
         try:
             settings = AdapterOptions(**ours)
         except ValidationError as error:
-            raise InputError(f"Bad option in {text}: {describe_invalid(error)}.") from None
-        name = text if family == "factory" else f"{family}:{text}"
+            raise InputError(f"Bad option in {name}: {describe_invalid(error)}.") from None
         return cls(name, family, target, arguments, settings)
+
+    def named_after(self, env: Any) -> Self:
+        """For an object: a name that is the same in every process, though it builds nothing."""
+        kind, (_, mark, options) = type(_innermost(env)), self.name.partition("?")
+        return replace(self, name=f"<{kind.__module__}.{kind.__name__}>{mark}{options}")
+
+    def with_option(self, key: str, value: object) -> str:
+        """How the user would give an option."""
+        if self.family == "object":
+            return f"turncoat.envs.make_env(env, {key}={value})"
+        return f"{'&' if '?' in self.name else '?'}{key}={value} after its name"
 
     def builder(self) -> Callable[[int], Any]:
         """A function from a seed to a new instance. The seed goes to constructors that name one."""
         find = {"pettingzoo": _pettingzoo, "gym": _gym, "smac": _smac, "factory": load_factory}
-        construct = find[self.family](self.target)
+        construct = self.target if self.family == "object" else find[self.family](self.target)
         if "seed" in self.arguments:
             raise InputError("A fixed seed would repeat one episode. Drop it, and use `seed`.")
         if takes_seed(construct):
@@ -97,29 +135,33 @@ class Recipe:
             raise InputError(f"Bad option others: {error}") from error
 
 
-def as_game(env: Any) -> Game:
+def as_game(env: Any, settings: AdapterOptions) -> Game:
     """Tell the API by its methods, so that SMAC needs neither Gymnasium nor PettingZoo."""
     if hasattr(env, "get_env_info"):
         from turncoat.envs.adapters.smac_game import SmacGame
 
         return SmacGame(env)
-    if hasattr(env, "possible_agents"):
+    if hasattr(env, "agent_iter"):
+        raise turn_based()
+    if hasattr(env, "possible_agents") and callable(getattr(env, "action_space", None)):
         from turncoat.envs.adapters.pettingzoo_game import PettingZooGame
 
         return PettingZooGame(env)
-    if hasattr(env, "action_space") and not callable(env.action_space):
+    if hasattr(env, "get_agent_ids") or isinstance(getattr(env, "action_space", None), Mapping):
+        raise rllib_api()
+    if getattr(env, "action_space", None) is not None and not callable(env.action_space):
         from turncoat.envs.adapters.gym_game import GymGame
 
-        return GymGame(env)
+        return GymGame(env, settings.keep_finished)
     raise InputError(
-        f"The factory returned a {type(env).__name__}. It must return a turncoat Env, a PettingZoo "
-        "parallel env with `possible_agents`, a Gymnasium env or an env with SMAC's methods."
+        f"A {type(env).__name__} is not an env. Give a turncoat Env, a PettingZoo parallel env "
+        "with `possible_agents`, a Gymnasium env or an env with SMAC's methods."
     )
 
 
 def version_of(env: Any) -> str:
     """The release of the env's package or, for a user's own file, a hash of its text."""
-    module = sys.modules.get(type(getattr(env, "unwrapped", env)).__module__)
+    module = sys.modules.get(type(_innermost(env)).__module__)
     package = getattr(module, "__name__", "unknown").partition(".")[0]
     try:
         return f"{ADAPTER_VERSION}-{package}-{importlib.metadata.version(package)}"
@@ -127,6 +169,24 @@ def version_of(env: Any) -> str:
         path = getattr(module, "__file__", None)
         lines = Path(path).read_bytes().splitlines() if path else []
         return f"{ADAPTER_VERSION}-{hashlib.sha256(b'|'.join(lines)).hexdigest()[:12]}"
+
+
+def _innermost(env: Any) -> Any:
+    return getattr(env, "unwrapped", env)
+
+
+def _is_factory(source: Any) -> bool:
+    return inspect.isclass(source) or (callable(source) and not hasattr(source, "step"))
+
+
+def _copy_of(env: Any, name: str) -> Any:
+    try:
+        return copy.deepcopy(env)
+    except Exception as error:
+        raise InputError(
+            f"Each episode plays its own copy of {name}, and copying it failed with "
+            f"{describe_failure(error)}. Pass a function that builds it instead."
+        ) from error
 
 
 def _registered_id(target: str) -> str:
@@ -139,9 +199,9 @@ def _registered_id(target: str) -> str:
 
 def _pettingzoo(target: str) -> Callable[..., Any]:
     if ":" in target or ("/" in target and not target.endswith(".py")):
-        return partial(load_factory("pettingzoo:make"), "parallel", _registered_id(target))
+        return partial(_from_registry, _registered_id(target))
     try:
-        return load_factory(f"{target}:parallel_env")
+        module = load_module(target)
     except MissingModuleError:
         package = target.rpartition(".")[0]
         folders = getattr(sys.modules.get(package), "__path__", [])
@@ -149,6 +209,16 @@ def _pettingzoo(target: str) -> Callable[..., Any]:
         if versioned := [name for name in found if "_v" in name]:
             raise unknown_name("PettingZoo env", target, versioned) from None
         raise
+    if hasattr(module, "env") and not hasattr(module, "parallel_env"):
+        raise turn_based()
+    return load_factory(f"{target}:parallel_env")
+
+
+def _from_registry(env_id: str, /, **arguments: Any) -> Any:
+    pettingzoo = load_module("pettingzoo")
+    if env_id in pettingzoo.aec_registry and env_id not in pettingzoo.parallel_registry:
+        raise turn_based()
+    return pettingzoo.make("parallel", env_id, **arguments)
 
 
 def _gym(target: str) -> Callable[..., Any]:

@@ -67,7 +67,7 @@ class Shard:
             self._close_idle()
 
     def _lend(self, seed: int) -> Game:
-        game = self._idle.pop() if self._idle else as_game(self._build(seed))
+        game = self._idle.pop() if self._idle else as_game(self._build(seed), self._layout.settings)
         self._busy.append(game)
         return game
 

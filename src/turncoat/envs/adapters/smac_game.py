@@ -1,34 +1,49 @@
 """SMAC's `StarCraft2Env`, and anything with its methods."""
 
+import inspect
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from turncoat.envs.adapters.game import Agent, Game, Turn, takes_seed
+from turncoat.core.native import NativeSpaces
+from turncoat.envs.adapters.game import Agent, Game, Turn, layers, takes_seed, win_key_in
+from turncoat.envs.adapters.masks import SmacDeaths, by_agent
 from turncoat.util.errors import InputError
 
 
 class SmacGame(Game):
-    is_real_game = True
-    win_key = "battle_won"
-
     def __init__(self, env: Any) -> None:
         super().__init__(env)
+        self.is_real_game = any(hasattr(layer, "_sc2_proc") for layer in layers(env))
         self._facts = env.get_env_info()
         self._names = [f"agent_{index}" for index in range(self._facts["n_agents"])]
 
     def agents(self) -> list[Agent]:
         unbounded = np.full(self._facts["obs_shape"], np.inf).ravel()
-        actions = range(self._facts["n_actions"])
-        return [Agent(name, -unbounded, unbounded, np.ravel, actions) for name in self._names]
+        native = NativeSpaces.plain(len(unbounded), self._facts["n_actions"])
+        return [Agent(name, -unbounded, unbounded, np.ravel, native) for name in self._names]
+
+    def win_key(self, max_steps: int) -> str | None:
+        """A reset gives no info here, so it takes an episode to see whether wins are reported."""
+        if self.is_real_game:
+            return "battle_won"
+        turn, rng = self.reset(0), np.random.default_rng(0)
+        for _ in range(max_steps):
+            legal = {name: np.flatnonzero(mask) for name, mask in turn.masks.items()}
+            turn = self.step(
+                {name: int(rng.choice(own)) for name, own in legal.items() if own.size}
+            )
+            if turn.over or win_key_in(turn):
+                break
+        return win_key_in(turn)
 
     def reset(self, seed: int) -> Turn:
-        self._steps_left = self.stated_limit()
+        self._steps_left, self._deaths = self.stated_limit(), SmacDeaths()
+        self._seed(seed)  # EPyMARL's wrappers take a seed on reset too, which some of them ignore
         if takes_seed(self.env.reset):
             self.env.reset(seed=seed)
         else:
-            if hasattr(self.env, "_seed"):
-                self.env._seed = seed  # SMAC reads it when its first reset launches the game
             self.env.reset()
         return self._turn({})
 
@@ -53,9 +68,18 @@ class SmacGame(Game):
     def stated_limit(self) -> int:
         return int(self._facts["episode_limit"])
 
+    def _seed(self, seed: int) -> None:
+        """SMAC's `seed()` only reports `_seed`, which its first reset reads to launch the game."""
+        for layer in layers(self.env):
+            if hasattr(layer, "_seed") and not callable(layer._seed):
+                layer._seed = seed
+        method = getattr(self.env, "seed", None)
+        if callable(method) and inspect.signature(method).parameters:
+            with suppress(NotImplementedError):  # as in PyMARL's base class
+                method(seed)
+
     def _turn(self, info: dict[str, Any]) -> Turn:
-        obs = dict(zip(self._names, self.env.get_obs(), strict=True))
-        masks = dict(zip(self._names, self.env.get_avail_actions(), strict=True))
-        # The dead have the no-op alone.
-        playing = [name for name, mask in masks.items() if any(mask[1:]) or not mask[0]]
+        obs = by_agent("observations", self.env.get_obs(), self._names)
+        masks = by_agent("action masks", self.env.get_avail_actions(), self._names)
+        playing = self._deaths.living(self._names, obs, masks)
         return Turn(obs, masks, dict.fromkeys(self._names, info), playing)

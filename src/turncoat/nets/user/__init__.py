@@ -13,7 +13,8 @@ from turncoat.nets.agent import InputLayout
 from turncoat.nets.team import NetworkTeam
 from turncoat.nets.user.checks import OUTPUTS, parameters_of, running
 from turncoat.nets.user.functions import FunctionTeam
-from turncoat.nets.user.modules import ModuleTeam
+from turncoat.nets.user.module_inputs import OBS_FORMS
+from turncoat.nets.user.modules import ModuleInterface, ModuleTeam
 from turncoat.nets.user.subclasses import CheckedTeam
 from turncoat.util.errors import InputError, look_up
 
@@ -40,6 +41,8 @@ def module_team(
     last_action: bool = False,
     agent_id: bool = False,
     memory_size: int | tuple[int, ...] | None = None,
+    observation: str | None = None,
+    per_dimension: bool | None = None,
 ) -> Policy:
     """One module that all agents share, or a list with one for each. A copy plays.
 
@@ -48,10 +51,20 @@ def module_team(
     observation, then the one-hot `last_action` and `agent_id` if asked for. A recurrent module
     takes and returns its memory too, which starts at zero: `memory_size` is its width, or a tuple
     of widths as for an LSTM cell.
+
+    Two more are needed only where the module leaves them open. `observation` is "native" for the
+    env's own form as tensors, or "flat" for Gymnasium's flattening. `per_dimension` says whether
+    MultiDiscrete actions get a group of scores per dimension, or one score per joint action.
     """
-    layout = InputLayout(last_action=last_action, agent_id=agent_id)
-    kind = look_up("output", output, OUTPUTS)
-    return Policy(partial(ModuleTeam, modules, kind, samples, layout, memory_size))
+    interface = ModuleInterface(
+        output=look_up("output", output, OUTPUTS),
+        samples=samples,
+        layout=InputLayout(last_action=last_action, agent_id=agent_id),
+        memory_size=memory_size,
+        observation=None if observation is None else look_up("observation", observation, OBS_FORMS),
+        per_dimension=per_dimension,
+    )
+    return Policy(partial(ModuleTeam, modules, interface))
 
 
 def function_team(
@@ -59,15 +72,17 @@ def function_team(
     *,
     output: str | None = None,
     samples: bool = False,
+    per_dimension: bool | None = None,
 ) -> Policy:
     """One function that all agents share, or a list with one for each.
 
-    A function maps one agent's observation to an action's number, or to a score for each action,
-    with `output` and `samples` as in `module_team`. It may also take `legal`, `agent`,
-    `last_action` or `memory`. With `memory`, which starts as None, it returns the next one too.
+    A function maps one agent's observation to its action, both in the env's own terms, or to
+    scores, with `output`, `samples` and `per_dimension` as in `module_team`. It may also take
+    `legal`, `agent`, `last_action` or `memory`. With `memory`, which starts as None, it returns
+    the next one too.
     """
     kind = None if output is None else look_up("output", output, OUTPUTS)
-    return Policy(partial(FunctionTeam, functions, kind, samples))
+    return Policy(partial(FunctionTeam, functions, kind, samples, per_dimension))
 
 
 def as_team(policy: Any, spec: EnvSpec, device: str, *, is_factory: bool = False) -> Team:

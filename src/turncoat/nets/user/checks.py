@@ -1,21 +1,21 @@
 """Guards around a user's policy: whatever it does wrong becomes one clear error."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
-from turncoat.core.arrays import Bools, Floats
+from turncoat.core.arrays import Floats
 from turncoat.core.env import EnvSpec
+from turncoat.core.native import NativeSpaces
 from turncoat.core.team import Sight
 from turncoat.util.errors import InputError
 from turncoat.util.factories import describe_failure
 
 Scores: TypeAlias = Literal["q", "logits", "probabilities"]
 OUTPUTS: dict[str, Scores] = {"q": "q", "logits": "logits", "probabilities": "probabilities"}
-SMALLEST_PROBABILITY = 1e-30  # its logarithm stands in for that of zero
 CHECK_BOTH = "Check the policy and `env`."
 
 
@@ -46,12 +46,15 @@ def require_one_each(policies: int, spec: EnvSpec) -> None:
         )
 
 
-def own_obs_size(spec: EnvSpec, agent: int) -> int:
-    """The agent's observation without the padding up to the largest agent's."""
+def native_spaces(spec: EnvSpec) -> tuple[NativeSpaces, ...]:
+    """A batched env has no other terms than ours, apart from the padding of unequal agents."""
+    if spec.native is not None:
+        return spec.native
     used = (spec.obs_low != 0) | (spec.obs_high != 0)
     sizes = spec.obs_size - used[:, ::-1].argmax(axis=1)
     # What is always zero for the largest agent too is no padding.
-    return spec.obs_size if sizes[agent] == sizes.max() else int(sizes[agent])
+    sizes[sizes == sizes.max()] = spec.obs_size
+    return tuple(NativeSpaces.plain(size, spec.n_actions) for size in sizes.tolist())
 
 
 def finite_scores(
@@ -92,15 +95,11 @@ def _are_probabilities(scores: Annotated[Floats, "slot action"]) -> bool:
     return bool(len(scores) >= 8 and sum_to_one)
 
 
-def illegal(agent: int, action: int, legal: Annotated[Bools, "action"], remedy: str) -> InputError:
+def illegal(agent: int, action: object, legal: Sequence[object], remedy: str) -> InputError:
     return InputError(
         f"The policy of agent {agent} chose the illegal action {action}; the legal ones were "
-        f"{np.flatnonzero(legal).tolist()}. {remedy}"
+        f"[{', '.join(map(str, legal)):.300}]. {remedy}"
     )
-
-
-def not_a_probability() -> InputError:
-    return InputError("The policy gave a negative probability. If those are logits, say so.")
 
 
 def not_repeatable() -> InputError:

@@ -54,7 +54,6 @@ class CheckedTeam(Team):
         is_legal = (one_hot(actions, legal.shape[2]) * legal).any(axis=-1)
         if not is_legal.all():
             row, agent = np.argwhere(~is_legal)[0]
-            raise checks.illegal(
-                agent, actions[row, agent], legal[row, agent], "Choose among them."
-            )
+            allowed = np.flatnonzero(legal[row, agent]).tolist()
+            raise checks.illegal(agent, actions[row, agent], allowed, "Choose among them.")
         return actions
