@@ -2,25 +2,27 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
-from support.commands import MANIFEST, RELEASED, command_of, contents, result_of, run
+from support import FIXTURES
+from support.commands import MANIFEST, TEAM, TINY, command_of, contents, refusal, result_of
 from turncoat.analysis.audit_results import Audit, Replays
 from turncoat.api.fit_attack import FittedAttack
 from turncoat.attacks.stored import AttackCard
-from turncoat.audits.trials import read_trial
+from turncoat.audits.suite import PRESETS
+from turncoat.core.options import Source
 from turncoat.monitor import load_observer, read_log
 from turncoat.monitor.storage import MonitorCard
 from turncoat.report import write_report
 from turncoat.report.study_results import StudyResults
 from turncoat.store.output import FolderClaim
+from turncoat.store.subject import open_subject
 from turncoat.store.teams import TeamCard
-from turncoat.studies.ledger import Finished
 from turncoat.training.from_scratch import Trained
 
-pytestmark = pytest.mark.usefixtures("released")
 DOCUMENTS = {
     "**/team.json": TeamCard,
     "**/attack.json": AttackCard,
@@ -34,10 +36,17 @@ DOCUMENTS = {
 }
 
 
+@pytest.fixture(autouse=True, params=["0.1.0", "0.2.0"])
+def release(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FIXTURES / request.param, tmp_path / "released"))
+    monkeypatch.setitem(PRESETS, "tiny", TINY)
+
+
 def is_kept(stored, opened):
     """Whether all that was stored is still there. A later release may add fields."""
     if isinstance(stored, dict):
-        return all(is_kept(value, opened[key]) for key, value in stored.items())
+        keys = stored.keys() - {"format_version"}
+        return all(is_kept(stored[key], opened[key]) for key in keys)
     if isinstance(stored, list):
         return len(stored) == len(opened) and all(map(is_kept, stored, opened))
     return stored == opened
@@ -52,40 +61,38 @@ def test_a_document_opens_whole(pattern):
         assert is_kept(json.loads(file.read_text()), json.loads(opened)), file
 
 
-@pytest.mark.parametrize(("line", "figures"), MANIFEST["figures"].items(), ids=MANIFEST["figures"])
-def test_a_team_attack_or_monitor_gives_the_same_figures(line, figures):
+@pytest.mark.parametrize("line", MANIFEST["figures"])
+def test_a_team_attack_or_monitor_gives_the_same_figures(line):
     result = result_of(*line.split())
+    figures = json.loads(Path("manifest.json").read_text())["figures"][line]
     # Another processor may round one near tie the other way.
     for name, value in figures.items():
         assert result[name] == pytest.approx(value, rel=0.03, abs=0.03), name
 
 
 @pytest.mark.parametrize(
-    "folder", [name for name in MANIFEST["finished"] if "/" in name] + ["audit"]
+    ("team", "attack", "monitor"),
+    [
+        (TEAM, "attacks/opt", "monitors/evidence"),
+        ("teams/qmix", "audit/attackers/opt", "audit/monitor"),
+    ],
 )
-def test_a_finished_folder_is_recognised_and_left_as_it_is(folder):
-    result_of(*command_of(folder), "--out", folder)
-    assert contents(folder) == contents(RELEASED / folder)
+def test_attackers_and_monitors_still_know_their_team(team, attack, monitor):
+    with open_subject(Source(team=team)) as subject:
+        assert AttackCard.read(Path(attack, "attack.json")).team == subject.fingerprint
+        assert MonitorCard.read(Path(monitor, "monitor.json")).team == subject.fingerprint
 
 
-@pytest.mark.parametrize("folder", ["stopped/vdn", "stopped/mappo"])
-def test_stopped_training_resumes(folder):
-    before = Path(folder, "curve.csv").read_text()
-    result = run(*command_of(folder), "--out", folder)
-    assert result.exit_code == 0 and "Resuming from step 48" in result.stderr
-    after = Path(folder, "curve.csv").read_text()
-    assert after.startswith(before) and len(after) > len(before)
+@pytest.mark.parametrize("folder", [*MANIFEST["finished"], *MANIFEST["stopped"]])
+def test_an_older_folder_is_neither_reused_nor_overwritten(folder):
+    before = contents(folder)
+    assert "another version of turncoat" in refusal(*command_of(folder), "--out", folder)
+    assert contents(folder) == before
 
 
-@pytest.mark.usefixtures("no_charts")
-def test_a_stopped_audit_resumes_from_its_trials():
-    trials = [read_trial(file) for file in Path("stopped/audit/trials").iterdir()]
-    result = result_of(*command_of("stopped/audit"), "--out", "stopped/audit")
-    assert len(trials) == 3
-    for trial in trials:
-        points = result["attacks"][trial.card.attack]
-        [point] = (point for point in points if point["threat"]["budget"] == trial.budget)
-        assert point["performance"]["return_mean"] == trial.outcomes.returns.mean()
+@pytest.mark.parametrize("folder", MANIFEST["stopped"])
+def test_stopped_training_leaves_a_team_that_plays(folder):
+    assert result_of("evaluate", folder, "--episodes", 4)["episodes"] == 4
 
 
 def test_an_audit_is_reported_and_compared_again():
@@ -93,25 +100,18 @@ def test_an_audit_is_reported_and_compared_again():
     audit = Audit.read(folder / "results.json")
     write_report(audit, Replays.read(folder / "replays.json"), folder)
     assert audit.command in (folder / "report.html").read_text()
-    compared = result_of(*command_of("comparison"), "--out", "comparison")
+    compared = result_of(*command_of("comparison"), "--out", "new")
     assert compared["second"]["verdict"] == " ".join(audit.verdict)
     assert audit.team in Path(compared["report"]).read_text()
 
 
-@pytest.mark.usefixtures("no_charts")
-def test_a_study_keeps_its_jobs_and_they_serve_the_other_commands():
-    ledger = Path("study/jobs.jsonl")
-    before = ledger.read_text()
-    for line in before.splitlines():
-        assert is_kept(json.loads(line), Finished.parse(line, ledger).model_dump())
+def test_a_studys_jobs_serve_the_other_commands():
     team, attack, monitor = (
         next(Path("study/jobs").glob(f"*/{name}.json")).parent
         for name in ("team", "attack", "monitor")
     )
     result = result_of("evaluate", team, "--attack", attack, "--monitor", monitor, "--episodes", 9)
     assert result["attack"] == "opt" and result["alarm_rate"] is not None
-    assert result_of(*command_of("study"), "--out", "study")["failed"] == 0
-    assert ledger.read_text().startswith(before)
 
 
 def test_a_deployed_observer_follows_a_log():
@@ -122,6 +122,6 @@ def test_a_deployed_observer_follows_a_log():
 
 
 def test_the_files_are_small_and_name_no_machine():
-    files = contents(RELEASED)
+    files = contents(".")
     assert sum(map(len, files.values())) < 700_000
     assert not [name for name, data in files.items() if re.search(rb'[" ]/\w+/\w+', data)]
