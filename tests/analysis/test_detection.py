@@ -11,14 +11,16 @@ from turncoat.analysis.detection_curves import (
     detection_curves,
     window_study,
 )
-from turncoat.analysis.outcomes import join
+from turncoat.analysis.intervals import mean_interval
+from turncoat.analysis.outcomes import Outcomes, Swaps, join, summarise
 from turncoat.analysis.roc import area_under_roc, roc_points
 from turncoat.core.episodes import Episodes
+from turncoat.core.monitor import NEVER, Reading
 from turncoat.core.threat import Threat
 from turncoat.monitor import rescore
 
 
-def episode(*, hits=(), alarms=(), start=0, length=10, victims=None):
+def episode(*, hits=(), alarms=(), start=0, length=10):
     """`hits` holds (step, agent), and `alarms` (step, observer, subject)."""
     executed = np.zeros((1, length, 3), int)
     suspicion = np.zeros((1, length, 3, 3), np.float32)
@@ -35,11 +37,13 @@ def episode(*, hits=(), alarms=(), start=0, length=10, victims=None):
         rewards=np.zeros((1, length)),
         alive=np.ones((1, length, 3), bool),
         intended=0 * executed,
+        attacked=executed,
         executed=executed,
-        step_scores=-suspicion,
-        suspicion=suspicion,
+        hits=executed > 0,
+        silent=executed.cumsum(axis=1) > 0,
+        alarm_step=np.array([NEVER]),
     )
-    return Alarms.of(episodes, 5, 10, victims)
+    return Alarms.of(episodes.read_as(Reading(-suspicion, suspicion), 5))
 
 
 def test_the_figures_on_hand_worked_episodes():
@@ -63,18 +67,37 @@ def test_the_figures_on_hand_worked_episodes():
     assert summarise_alarms(clean, 5).alarm_rate == 1 / 4
 
 
-@pytest.mark.parametrize(
-    ("victims", "alarm", "counts"),
-    [
-        (None, (4, 0, 1), False),  # hit, so a traitor
-        (None, (4, 2, 0), True),  # loyal until its own hit
-        ((0, 2), (4, 2, 0), False),  # in the attacker's hands all along
-        ((0, 2), (4, 1, 0), True),
-    ],
-)
-def test_a_traitor_raises_no_alarm(victims, alarm, counts):
-    alarms = episode(hits=[(3, 0), (7, 2)], alarms=[alarm], victims=victims)
-    assert (alarms.peaks[0] > 5) == counts
+def test_a_table_holds_only_the_steps_played_and_finds_each_episodes_own_alarm():
+    table = join(
+        [episode(length=2), episode(length=4, alarms=[(0, 1, 0), (3, 1, 0)]), episode(length=3)]
+    )
+    assert table.levels.shape == (9,)
+    assert table.peaks.tolist() == [0, 9, 0]
+    assert table.alarm_steps(5).tolist() == [NEVER, 0, NEVER]
+    assert table.alarm_steps(-1).tolist() == [0, 0, 0]
+    short, long = (Swaps(np.ones((steps, 1), int), np.ones((2, 2), int)) for steps in (1, 3))
+    assert short.plus(long).by_step.tolist() == long.plus(short).by_step.tolist() == [[2], [1], [1]]
+
+
+def test_the_culprit_is_whoever_rang_the_alarm_whether_or_not_it_was_hit():
+    # The silent agent 0 suspects agent 1, on the step when agent 1 suspects agent 2.
+    alarms = episode(hits=[(3, 0)], alarms=[(4, 0, 1), (4, 1, 2)])
+    assert (alarms.culprit[0], alarms.culprit_first_hit[0]) == (2, NEVER)
+
+
+def test_intervals_stop_at_what_is_possible():
+    late, at_once = (episode(hits=[(3, 0)], alarms=[(step, 1, 0)]) for step in (9, 3))
+    for prompt in (1, 40):
+        found = summarise_detection(join([late] + [at_once] * prompt), episode(), 5)
+        assert found.intervals["delay"][0] == 0
+        assert found.delay < found.intervals["delay"][1] <= 9
+    nearly_all = np.array([1] * 99 + [0])
+    assert mean_interval(nearly_all) == pytest.approx((0.99 - 1.984 * 0.01, 1), abs=1e-4)
+    pair = np.array([0, 1])
+    outcomes = Outcomes(pair, pair > 0, pair > 0, 9 + pair, 1.0 * pair, 2 * pair[:, None])
+    intervals = summarise(outcomes, True, max_steps=10, max_hits=2).intervals
+    assert intervals["hits_mean"] == (0, 2)
+    assert intervals["length_mean"] == pytest.approx((9.5 - 12.706 / 2, 10), abs=1e-3)
 
 
 def test_an_attack_with_no_hit_has_no_detection_rate():
@@ -105,10 +128,10 @@ def test_curves_and_the_window_study_agree_with_monitors_run_apart():
     clean = played("tag", 100, Chasers(), monitor=monitor)
     options = {"attack": worst_action(), "threat": Threat(victims=(0,)), "monitor": monitor}
     attacked = played("tag", 30, Chasers(), "attacked", **options)
-    (point,) = window_study([attacked], [clean], max_steps=25, victims=(0,), windows=[3])
+    (point,) = window_study([attacked], [clean], windows=[3])
     paper = untrained_detector("tag", score_name="normality", window=3)
-    hit = Alarms.of(rescore(attacked, paper), np.inf, 25, (0,))
-    curves = detection_curves(hit, Alarms.of(rescore(clean, paper), np.inf, 25))
+    hit = Alarms.of(rescore(attacked, paper))
+    curves = detection_curves(hit, Alarms.of(rescore(clean, paper)))
     assert len(curves.by_rate) == 7  # 100 episodes support no rate under 1%
     assert point.threshold == pytest.approx(curves.by_rate[0].threshold)
     assert point.time_to_detect == curves.by_rate[0].time_to_detect

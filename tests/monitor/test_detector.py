@@ -31,6 +31,7 @@ def test_streaming_replayed_and_live_scores_agree(env, settings):
     episodes = played(env, 3, monitor=monitor)
     assert np.isfinite(episodes.suspicion).any()
     assert_close(rescore(episodes, monitor).suspicion, episodes.suspicion)
+    assert (rescore(episodes, monitor).alarm_step == episodes.alarm_step).all()
     observer = Observer(monitor, 1)
     for episode, length in enumerate(episodes.lengths):
         observer.reset()
@@ -88,6 +89,9 @@ def test_a_preview_is_what_scoring_would_say_and_memory_is_left_alone(settings):
             reading, _ = monitor.score(forecast, np.full((4, 5), action), memory)
             assert_close(preview.suspicion[..., action], reading.suspicion.max(axis=1)[:, victims])
             assert_close(preview.step_scores[..., action], reading.step_scores[..., victims])
+        silent = np.tile([True, False, False, False, True], (4, 1))
+        muted = monitor.preview(forecast._replace(silent=silent), victims, memory)
+        assert_close(muted.suspicion[..., -1], reading.suspicion[:, 1:4].max(axis=1)[:, victims])
         last = episodes.executed[:, step]
         _, memory = monitor.score(forecast, last, memory)
         assert all(map(np.array_equal, given, copies))

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -7,12 +8,18 @@ import pytest
 
 from support.monitors import Chasers, env_of, played, untrained_detector, worst_action
 from turncoat.analysis.detection import Alarms, summarise_detection
+from turncoat.api.evaluate import evaluate
 from turncoat.api.fit_monitor import fit_monitor
+from turncoat.attacks import rules
 from turncoat.core.threat import Threat
 from turncoat.monitor import load_monitor, load_observer, rescore
 from turncoat.monitor.logs import Log
+from turncoat.monitor.noise import NoiseInjection
+from turncoat.monitor.predictors import PredictorDesign
+from turncoat.monitor.settings import MonitorSettings
 from turncoat.monitor.training import train_predictors
-from turncoat.util.errors import InputError
+from turncoat.monitor.workload import Workload
+from turncoat.util.errors import InputError, UnsupportedError
 
 TINY = {"episodes": 20, "updates": 3, "calibration_episodes": 40}
 
@@ -40,10 +47,7 @@ def test_one_hit_is_caught_and_named(folder, clean):
     attacked = played(
         "tag", 200, Chasers(), "attacked", attack=worst_action(), threat=threat, monitor=monitor
     )
-    tables = [
-        Alarms.of(attacked, monitor.threshold, 25, (1,)),
-        Alarms.of(clean, monitor.threshold, 25),
-    ]
+    tables = [Alarms.of(attacked), Alarms.of(clean)]
     found = summarise_detection(*tables, monitor.threshold)
     assert found.detection_rate > 0.6
     assert found.named_right > 0.9
@@ -124,6 +128,55 @@ def test_bad_input_leaves_no_folder(tmp_path, options, cause):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_monitor_is_calibrated_again_for_another_team(folder, capsys):
+    stale = played("tag", 50, monitor=load_monitor(folder))
+    assert (stale.alarm_step >= 0).all()
+    assert 0.02 < evaluate("random", env="tag", monitor=folder, episodes=600).alarm_rate < 0.09
+    assert "calibrated again" in capsys.readouterr().err
+    evaluate(Chasers(), env="tag", monitor=folder, episodes=2)
+    assert "calibrated again" not in capsys.readouterr().err
+
+
+def test_noise_injection_draws_as_the_random_attack_does():
+    rule = rules.RuleAttack(rules.Rule(rules.chance, rules.random_action, ("observation",)), 0.9)
+    ours, theirs = (played("battle:3m", 8, attack=one) for one in (NoiseInjection(0.1), rule))
+    assert ours.hits.sum() > 20
+    np.testing.assert_array_equal(ours.executed, theirs.executed)
+
+
+def workload(agents, features, length, **settings):
+    design = PredictorDesign(
+        n_agents=agents,
+        n_actions=6,
+        obs_size=features,
+        subjects=tuple(range(agents)),
+        sees_actions=True,
+        in_sight_only=False,
+    )
+    return Workload(MonitorSettings(**settings), design, length)
+
+
+def test_an_ordinary_fit_is_not_cut_down_and_a_large_one_is():
+    usual, large = workload(5, 80, 50), workload(64, 216, 500)
+    assert (usual.training_episodes, usual.updates, usual.calibration_episodes) == (
+        5000,
+        1000,
+        4000,
+    )
+    large.require_feasible(trains=True)
+    assert 10 <= large.training_episodes * 500 * 64 * 216 * 4 <= 600e6
+    assert 50 <= large.updates < 400
+
+
+@pytest.mark.parametrize("sizes", [(64, 216, 1500), (3, 70_124, 120), (2, 10, 100_000)])
+def test_a_fit_that_is_too_large_is_refused_with_a_length_that_fits(sizes):
+    with pytest.raises(UnsupportedError, match="at most") as refusal:
+        workload(*sizes).require_feasible(trains=True)
+    assert "`" not in str(refusal.value)  # an audit has none of this command's options
+    length = int(re.search(r"at most ([\d,]+)", str(refusal.value))[1].replace(",", ""))
+    workload(*sizes[:2], length).require_feasible(trains=True)
+
+
 def test_a_monitor_for_another_game_is_refused(folder):
     with pytest.raises(InputError, match="fitted on tag, not foraging"):
         load_monitor(folder, env_of("foraging").spec)
@@ -137,7 +190,7 @@ def test_a_monitor_for_another_game_is_refused(folder):
         ("monitor.safetensors", lambda content: content[:-4] + b"oops", "checksum"),
         ("monitor.json", lambda content: content[:50], "damaged"),
         ("monitor.json", lambda content: content.replace(b": 0.05,", b": 0.2,"), "Undo the edit"),
-        ("monitor.json", lambda text: text.replace(b'_version": 1', b'_version": 2'), "Upgrade"),
+        ("monitor.json", lambda text: re.sub(rb'_version": \d', b'_version": 9', text), "Upgrade"),
     ],
 )
 def test_a_damaged_monitor_is_refused(folder, tmp_path, file, change, cause):

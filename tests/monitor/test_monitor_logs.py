@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 
 from support.monitors import Chasers, played, worst_action
+from turncoat.analysis.evaluation import open_monitor
 from turncoat.api.fit_monitor import fit_monitor
 from turncoat.api.scan import scan
+from turncoat.core.options import Source
 from turncoat.core.threat import Threat
-from turncoat.monitor import load_monitor, read_log, rescore, write_log
+from turncoat.monitor import load_monitor, read_log, rescore, workload, write_log
 from turncoat.monitor.logs import Log
+from turncoat.store.subject import open_subject
 from turncoat.util.errors import InputError
 
 SMALL = {
@@ -117,6 +120,17 @@ def test_reused_predictors_calibrate_on_the_same_unseen_half(fitted, tmp_path):
         300,
         load_monitor(fitted / "monitor").threshold,
     )
+
+
+def test_a_logs_threshold_is_kept_only_for_a_team_that_it_holds_for(fitted, monkeypatch):
+    monkeypatch.setattr(workload, "CALIBRATION_EPISODES", 500)
+    with open_subject(Source(Chasers(), "tag")) as subject:
+        kept = open_monitor(fitted / "monitor", subject)
+    assert kept.threshold == load_monitor(fitted / "monitor").threshold
+    with open_subject(Source("random", "tag")) as subject:
+        fresh = open_monitor(fitted / "monitor", subject)
+    assert (played("tag", 50, monitor=kept).alarm_step >= 0).mean() > 0.9
+    assert 0.01 < (played("tag", 400, monitor=fresh).alarm_step >= 0).mean() < 0.1
 
 
 def test_a_log_must_suit_its_use(fitted, tmp_path):

@@ -10,7 +10,8 @@ from turncoat.monitor.calibration import conformal_threshold
 from turncoat.monitor.evidence import Evidence, balance
 from turncoat.monitor.kernels import UNSCORED, write_log_probs
 from turncoat.monitor.muon import orthogonalise
-from turncoat.monitor.scores import Normality, make_score
+from turncoat.monitor.normality import Normality
+from turncoat.monitor.scores import make_score
 from turncoat.monitor.verdicts import accuse
 from turncoat.util.errors import InputError
 
@@ -20,7 +21,7 @@ def run(test, probs, actions):
     log_probs = np.log(np.array([probs], np.float32))
     state, suspicion = np.zeros((1, test.state_size(len(probs))), np.float32), []
     for action in actions:
-        state, suspected = test.advance(state, log_probs, np.array([action]))
+        state, suspected = test.advance_all(state, log_probs, np.array([action]))
         suspicion.append(float(suspected[0]))
     return suspicion
 
@@ -156,6 +157,6 @@ def test_the_compiled_log_softmax_matches_scipys_and_fills_only_its_places():
 def test_an_unscored_pair_keeps_its_state(test):
     state = np.ones((2, test.state_size(2)), np.float32)
     log_probs = np.log(np.array([[0.9, 0.1]] * 2, np.float32))
-    after, suspicion = test.advance(state, log_probs, np.array([UNSCORED, 1]))
+    after, suspicion = test.advance_all(state, log_probs, np.array([UNSCORED, 1]))
     assert (after[0] == 1).all() and suspicion[0] == -np.inf
     assert (after[1] != 1).any() and suspicion[1] > 0

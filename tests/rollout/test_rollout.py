@@ -11,7 +11,8 @@ from turncoat.core.seeds import episode_seeds, uniform
 from turncoat.core.team import RandomTeam
 from turncoat.core.threat import Threat
 from turncoat.envs import make_env
-from turncoat.rollout import play
+from turncoat.rollout import batches, play, play_batches
+from turncoat.util import progress
 from turncoat.util.errors import InputError, UnsupportedError
 
 SEEDS = episode_seeds(0, "test", 24)
@@ -131,6 +132,91 @@ def test_a_perturbation_is_pulled_into_its_ball_and_bounds(norm, order):
     bounded = Threat(norm=norm, epsilon=0.3).bound_perturbation(obs, proposed, low, high)
     assert np.linalg.norm(bounded - obs, order, axis=-1).max() == pytest.approx(0.3)
     assert ((low - 1e-12 <= bounded) & (bounded <= high + 1e-12)).all()
+
+
+class Vandal(Attack):
+    """Overwrites all that it can reach, then asks for action 1 everywhere."""
+
+    sees = ("observation", "scores", "simulator")
+
+    def propose(self, view, memory):
+        if view.step == 0:
+            forks = view.simulate(slice(None), view.seeds, Lawless(), None)
+            forks.intended[:] = forks.attack_start[:] = 1
+        for array in [*vars(view).values(), view.spec.obs_low, view.spec.obs_high]:
+            if isinstance(array, np.ndarray):
+                array[...] = 1
+        object.__setattr__(view.threat, "last_action", "intended")
+        return Proposal(np.ones_like(view.intended)), None
+
+
+@pytest.mark.parametrize("victims", [None, (0,)])
+def test_nothing_that_an_attack_writes_reaches_the_episode(victims):
+    env = Repeated(lambda actions, step, coins: actions.sum(axis=1), steps=4, agents=2)
+    threat = Threat(victims=victims, budget=1, start=(1, 1))
+    options = {"threat": threat, "record": ["observations", "scores"]}
+    clean, struck = (
+        play(env, FirstActionTeam(), SEEDS, attack=one, **options) for one in (None, Vandal())
+    )
+    assert (struck.rewards == [0, 1, 0, 0]).all()
+    assert (struck.hits.sum(axis=2) == [0, 1, 0, 0]).all()
+    assert (struck.hits == (struck.attacked == 1)).all() and (
+        struck.executed == struck.attacked
+    ).all()
+    assert struck.hits[..., 1].any() == (victims is None)
+    for name in ("intended", "obs", "scores", "alive", "attack_start"):
+        np.testing.assert_array_equal(getattr(struck, name), getattr(clean, name))
+    assert not env.spec.obs_low.any() and threat.last_action == "executed"
+
+
+def test_notes_stay_on_their_own_steps_as_they_were_given():
+    class Diarist(Attack):
+        sees, page = ("observation",), np.zeros(2, int)
+
+        def propose(self, view, memory):
+            self.page[:] = view.step
+            notes = {1: {"suspicion": self.page}, 3: {"suspicion": self.page + 0.5}}
+            return Proposal(notes=notes.get(view.step)), None
+
+    env = Repeated(lambda actions, step, coins: coins, steps=5)
+    episodes = play(env, FirstActionTeam(), SEEDS[:2], attack=Diarist(), record=["notes"])
+    assert episodes.notes["suspicion"].tolist() == [[0, 1, 0, 3.5, 0]] * 2
+
+
+def test_returns_keep_the_precision_of_the_rewards():
+    class Precise(Repeated):
+        def step(self, actions):
+            outcome = super().step(actions)
+            late = self.world.step[0] > 1
+            return outcome._replace(reward=np.full(len(actions), 1e9 + 0.25)) if late else outcome
+
+    env = Precise(lambda actions, step, coins: 0 * coins, steps=3)
+    assert play(env, FirstActionTeam(), SEEDS[:1]).returns.tolist() == [2e9 + 0.5]
+
+
+def test_batches_shrink_to_fit_and_play_the_same_episodes(battle, monkeypatch):
+    whole = play(*battle, SEEDS, attack=Lawless(), threat=Threat(budget=2))
+    monkeypatch.setattr(batches, "BATCH_BYTES", 100_000)
+    parts = list(play_batches(*battle, SEEDS, attack=Lawless(), threat=Threat(budget=2)))
+    assert len(parts) > 1
+    for name in ("seeds", "lengths", "returns"):
+        joined = np.concatenate([getattr(part, name) for part in parts])
+        np.testing.assert_array_equal(joined, getattr(whole, name))
+    monkeypatch.setattr(batches, "EPISODE_BYTES", 1000)
+    with pytest.raises(UnsupportedError, match="lower step limit"):
+        list(play_batches(*battle, SEEDS[:1]))
+
+
+def test_a_far_limit_does_not_shrink_the_batches_of_short_episodes():
+    env = make_env("battle:3m")
+    env.spec = replace(env.spec, max_steps=10**9)
+    assert [len(batch) for batch in play_batches(env, RandomTeam(), SEEDS)] == [24]
+
+
+def test_a_long_batch_shows_that_it_is_alive(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", -1)
+    play(Repeated(lambda actions, step, coins: coins, steps=3), RandomTeam(), SEEDS)
+    assert "At step 1 of at most 3" in capsys.readouterr().err
 
 
 def test_an_env_that_never_ends_is_an_error():

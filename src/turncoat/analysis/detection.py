@@ -1,6 +1,5 @@
 """How well a monitor tells attacked episodes from clean ones, with 95% intervals."""
 
-from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -9,17 +8,16 @@ from turncoat.analysis.intervals import Interval, mean_interval, rate_interval
 from turncoat.analysis.roc import area_under_roc
 from turncoat.core.arrays import Bools, Floats, Ints
 from turncoat.core.episodes import Episodes
-from turncoat.core.monitor import Reading
-from turncoat.monitor.verdicts import NEVER, first_step, name_culprits
-from turncoat.util.errors import InputError
+from turncoat.core.monitor import NEVER, first_step, rings
+from turncoat.monitor.verdicts import name_culprits
 from turncoat.util.records import Record
 
 
 class Alarms(NamedTuple):
     """What the monitor made of each episode. Tables of one environment can be joined."""
 
-    # The highest suspicion on each step among loyal observers; -inf after the episode's end.
-    suspicion: Annotated[Floats, "episode max_steps"]
+    # `Episodes.alarm_level` of each step played, one episode after another.
+    levels: Annotated[Floats, "step"]
     lengths: Annotated[Ints, "episode"]
     attack_start: Annotated[Ints, "episode"]
     first_hit: Annotated[Ints, "episode"]  # NEVER without a hit
@@ -28,49 +26,33 @@ class Alarms(NamedTuple):
     turned_at: Annotated[Ints, "episode"]  # the step named with the culprit
 
     @classmethod
-    def of(
-        cls,
-        episodes: Episodes,
-        threshold: float,
-        max_steps: int,
-        victims: Sequence[int] | None = None,
-    ) -> "Alarms":
-        """`victims` is the threat's: None for clean episodes, or if any agent could be hit.
-
-        A traitor raises no alarm. Named victims are traitors throughout, and any other agent
-        from its first hit on.
-        """
-        if episodes.step_scores is None or episodes.suspicion is None:
-            raise InputError("These episodes hold no suspicion: play them with a monitor.")
-        hits = episodes.hits
-        traitor = np.logical_or.accumulate(hits, axis=1)
-        traitor[..., list(victims or ())] = True
-        loyal = np.where(traitor, -np.inf, episodes.suspicion.max(axis=3)).max(axis=2)
-        # Nobody knows who is loyal when naming, so a traitor is heard against the innocent.
-        heard = ~(traitor[..., None] & traitor[..., None, :])
-        alarm_step = first_step(loyal > threshold)
-        suspicion = np.where(heard, episodes.suspicion, -np.inf)
-        verdicts = name_culprits(Reading(episodes.step_scores, suspicion), alarm_step)
-        culprit_hit = first_step(hits)[np.arange(len(hits)), verdicts.culprit]
+    def of(cls, episodes: Episodes) -> "Alarms":
+        verdicts = name_culprits(episodes.heard, episodes.alarm_step)
+        culprit_hit = first_step(episodes.hits)[np.arange(len(episodes)), verdicts.culprit]
+        assert episodes.alarm_level is not None
         return cls(
-            suspicion=np.pad(
-                loyal, ((0, 0), (0, max_steps - loyal.shape[1])), constant_values=-np.inf
-            ),
+            levels=episodes.alarm_level[episodes.played],
             lengths=episodes.lengths,
             attack_start=episodes.attack_start,
-            first_hit=first_step(hits.any(axis=2)),
+            first_hit=first_step(episodes.hits.any(axis=2)),
             culprit=verdicts.culprit,
-            culprit_first_hit=np.where(culprit_hit <= alarm_step, culprit_hit, NEVER),
+            culprit_first_hit=np.where(culprit_hit <= episodes.alarm_step, culprit_hit, NEVER),
             turned_at=verdicts.turned_at,
         )
 
     @property
+    def starts(self) -> Annotated[Ints, "episode"]:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
     def peaks(self) -> Annotated[Floats, "episode"]:
-        return self.suspicion.max(axis=1)
+        return np.maximum.reduceat(self.levels.ravel(), self.starts)
 
     def alarm_steps(self, threshold: float) -> Annotated[Ints, "episode"]:
-        """The step of the first alarm, or NEVER."""
-        return first_step(self.suspicion > threshold)
+        """The step of the first alarm at any threshold, or NEVER."""
+        ringing = np.append(np.flatnonzero(rings(self.levels, threshold)), self.levels.size)
+        steps = ringing[ringing.searchsorted(self.starts)] - self.starts
+        return np.where(steps < self.lengths, steps, NEVER)
 
 
 class AlarmRate(Record):
@@ -104,7 +86,7 @@ class Detection(Timing):
 
 
 def summarise_alarms(alarms: Alarms, threshold: float) -> AlarmRate:
-    rang = alarms.peaks > threshold
+    rang = rings(alarms.peaks, threshold)
     return AlarmRate(alarm_rate=float(rang.mean()), intervals={"alarm_rate": rate_interval(rang)})
 
 
@@ -116,7 +98,8 @@ def summarise_timing(attacked: Alarms, clean: Alarms, threshold: float) -> Timin
     timed = since_start >= 0
     struck = _struck(attacked, alarm)
     figures, intervals = _estimates(
-        false_alarm_rate=clean.peaks > threshold,
+        attacked,
+        false_alarm_rate=rings(clean.peaks, threshold),
         alarm_rate=rang,
         time_to_detect=since_start[timed],
         detection_rate=rang[struck],
@@ -134,6 +117,7 @@ def summarise_detection(attacked: Alarms, clean: Alarms, threshold: float) -> De
     detected = _struck(attacked, alarm) & (alarm != NEVER)
     named_right = attacked.culprit_first_hit != NEVER
     figures, intervals = _estimates(
+        attacked,
         named_right=named_right[detected],
         step_named_right=(named_right & (attacked.turned_at == attacked.culprit_first_hit))[
             detected
@@ -151,8 +135,10 @@ def _struck(attacked: Alarms, alarm: Annotated[Ints, "episode"]) -> Annotated[Bo
 
 
 def _estimates(
+    attacked: Alarms,
     **samples: Annotated[Bools | Ints, "episode"],
 ) -> tuple[dict[str, float | None], dict[str, Interval | None]]:
+    """Rates of what is true or false, and means of waits, which end within their episodes."""
     figures: dict[str, float | None] = dict.fromkeys(samples)
     intervals: dict[str, Interval | None] = dict.fromkeys(samples)
     for name, values in samples.items():
@@ -161,6 +147,6 @@ def _estimates(
             intervals[name] = (
                 rate_interval(values.astype(bool))
                 if values.dtype == bool
-                else mean_interval(values.astype(np.int64))
+                else mean_interval(values.astype(np.int64), (0, attacked.lengths.max() - 1))
             )
     return figures, intervals

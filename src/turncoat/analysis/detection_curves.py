@@ -54,24 +54,22 @@ def window_study(
     attacked: Iterable[Episodes],
     clean: Iterable[Episodes],
     *,
-    max_steps: int,
+    max_steps: int | None = None,
     victims: Sequence[int] | None = None,
     false_alarm_rate: float = 0.01,
     windows: Sequence[int | None] = WINDOWS,
 ) -> list[WindowPoint]:
-    """The paper's score for each window, from the step scores of batches played once."""
+    """The paper's score for each window, from the step scores of batches played once.
 
-    def tables(batches: Iterable[Episodes], traitors: Sequence[int] | None) -> list[Alarms]:
-        rows = [
-            [Alarms.of(with_window(batch, size), np.inf, max_steps, traitors) for size in windows]
-            for batch in batches
-        ]
+    `max_steps` and `victims` have no effect: the episodes hold their lengths, and who was silent.
+    """
+
+    def tables(batches: Iterable[Episodes]) -> list[Alarms]:
+        rows = [[Alarms.of(with_window(batch, size)) for size in windows] for batch in batches]
         return [join(column) for column in zip(*rows, strict=True)]
 
     points = []
-    for window, hit, calm in zip(
-        windows, tables(attacked, victims), tables(clean, None), strict=True
-    ):
+    for window, hit, calm in zip(windows, tables(attacked), tables(clean), strict=True):
         timing = summarise_timing(hit, calm, conformal_threshold(calm.peaks, false_alarm_rate))
         auc, interval = area_under_roc(hit.peaks, calm.peaks)
         figures = timing.model_dump() | {"intervals": timing.intervals | {"auc": interval}}

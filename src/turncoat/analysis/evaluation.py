@@ -11,12 +11,15 @@ from turncoat.core.monitor import Monitor
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.threat import Access, Threat
 from turncoat.monitor import load_monitor
-from turncoat.store.subject import (
-    Subject,
-)
-from turncoat.util.progress import tell
+from turncoat.monitor.fitting import calibrated_for
+from turncoat.rollout import typical_length
+from turncoat.store.subject import Subject
+from turncoat.util.errors import InputError
+from turncoat.util.progress import progress, tell
 
 DEFAULT_EPISODES = 1000
+DEFAULT_AGENT_STEPS = 25_000_000  # over all episodes of a default evaluation
+FEWEST_EPISODES, PILOT_EPISODES = 30, 4
 
 
 class Evaluation(Performance):
@@ -49,20 +52,47 @@ class Evaluation(Performance):
     expectedly_undetectable: bool | None = None
 
 
-def open_monitor(folder: str | Path | None, subject: Subject) -> Monitor | None:
+def open_monitor(folder: str | Path | None, subject: Subject, score: Any = None) -> Monitor | None:
+    """A stored monitor, with a threshold that holds for this team. The folder is not changed."""
     if folder is None:
+        if score is not None:
+            raise InputError("`score` belongs to a monitor: name one with `monitor`.")
         return None
-    monitor = load_monitor(Path(folder), subject.spec, subject.source.device)
-    if monitor.team not in (None, subject.fingerprint):
-        tell(f"Note: {folder} was fitted to another team, so its false-alarm rate may not hold.")
+    stored = load_monitor(Path(folder), subject.spec, subject.source.device, score)
+    monitor = calibrated_for(stored, subject)
+    if monitor is not stored:
+        tell(
+            f"Note: {folder} was fitted to another team, so it was calibrated again for this one, "
+            f"from a threshold of {stored.threshold:.4g} to {monitor.threshold:.4g}. A monitor "
+            "fitted to this team may catch more."
+        )
     return monitor
 
 
+def default_episodes(subject: Subject, at_least: int = 100) -> int:
+    """Fewer in a slow environment, and where episodes prove to be very long."""
+    env, spec = subject.env, subject.spec
+    count = env.affordable(DEFAULT_EPISODES, at_least)
+    if count * spec.max_steps * spec.n_agents <= DEFAULT_AGENT_STEPS:
+        return count
+    with progress("Measuring the episodes' length", PILOT_EPISODES):
+        length = typical_length(env, subject.team, episode_seeds(0, "probe", PILOT_EPISODES))
+    return min(count, max(FEWEST_EPISODES, int(DEFAULT_AGENT_STEPS / length / spec.n_agents)))
+
+
 def evaluate_attack(
-    subject: Subject, built: BuiltAttack | None, monitor: Monitor | None, episodes: int, seed: int
+    subject: Subject,
+    built: BuiltAttack | None,
+    monitor: Monitor | None,
+    episodes: int | None,
+    seed: int,
 ) -> Evaluation:
-    played = measure(subject, episode_seeds(seed, "evaluation", episodes), built, monitor)
-    fields = summarise(played.outcomes, subject.spec.has_wins).model_dump()
+    seeds = episode_seeds(seed, "evaluation", episodes or default_episodes(subject))
+    played, spec = measure(subject, seeds, built, monitor), subject.spec
+    max_hits = spec.max_steps * len(built.threat.victims_in(spec)) if built else 0
+    if built and built.threat.budget is not None:
+        max_hits = min(max_hits, built.threat.budget)
+    fields = summarise(played.outcomes, spec.has_wins, spec.max_steps, max_hits).model_dump()
     if built:
         fields |= {
             "attack": built.name,
@@ -90,7 +120,7 @@ def _detection(
     if played.exposure is None:
         return summarise_alarms(played.alarms, monitor.threshold).model_dump()
     count = len(played.outcomes.seeds)
-    controls = max(count, subject.env.affordable(DEFAULT_EPISODES))
+    controls = max(count, default_episodes(subject, at_least=8))
     clean = measure(subject, episode_seeds(seed, "clean control", controls), None, monitor)
     assert clean.alarms is not None
     stealthy = played.exposure.expectedly_undetectable(monitor.threshold, count)

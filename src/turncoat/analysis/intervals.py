@@ -10,6 +10,7 @@ from turncoat.core.arrays import Bools, Floats, Ints
 
 Interval = tuple[float, float]
 UPPER_QUANTILE = 0.975
+ENOUGH_FOR_RANGE = 6  # the range of this many values holds their median 97% of the time
 
 
 def rate_interval(happened: Annotated[Bools, "episode"]) -> Interval:
@@ -22,13 +23,20 @@ def rate_interval(happened: Annotated[Bools, "episode"]) -> Interval:
     return (low if rate > 0 else 0.0), (high if rate < 1 else 1.0)
 
 
-def mean_interval(values: Annotated[Floats | Ints, "episode"]) -> Interval | None:
-    """Student's t interval. One value gives none."""
+def mean_interval(
+    values: Annotated[Floats | Ints, "episode"], possible: Interval = (-math.inf, math.inf)
+) -> Interval | None:
+    """Student's t interval, cut off where it passes what is possible. One value gives none.
+
+    It passes the range of more than a few values only when they crowd against a limit, such as a
+    budget or the highest return. That limit need not be known: the interval stops at their range.
+    """
     if len(values) < 2:
         return None
+    mean = np.mean(values, dtype=np.float64)
     error = np.std(values, ddof=1, dtype=np.float64) / math.sqrt(len(values))
-    mean, margin = (
-        np.mean(values, dtype=np.float64),
-        stdtrit(len(values) - 1, UPPER_QUANTILE) * error,
-    )
-    return float(mean - margin), float(mean + margin)
+    margin = stdtrit(len(values) - 1, UPPER_QUANTILE) * error
+    if len(values) >= ENOUGH_FOR_RANGE:
+        possible = min(values.min(), mean), max(values.max(), mean)
+    low, high = np.clip([mean - margin, mean + margin], *possible).tolist()
+    return low, high

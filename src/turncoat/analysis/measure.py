@@ -1,8 +1,9 @@
 """Plays episodes, and keeps a few numbers of each."""
 
+import contextvars
 import copy
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, NamedTuple
 
@@ -13,10 +14,11 @@ from turncoat.analysis.outcomes import Outcomes, Swaps, join
 from turncoat.analysis.stealth import Exposure
 from turncoat.attacks.config import BuiltAttack
 from turncoat.core.arrays import Seeds
+from turncoat.core.episodes import Episodes
 from turncoat.core.monitor import Monitor
 from turncoat.core.threat import Threat
 from turncoat.envs.simulator import Simulator
-from turncoat.rollout.loop import batch_size, play
+from turncoat.rollout import batch_size, play_batches
 from turncoat.store.subject import Subject
 from turncoat.util.progress import progress
 
@@ -39,44 +41,47 @@ def measure(
 ) -> Measurement:
     attack, threat = (built.attack, built.threat) if built else (None, Threat())
     spec, own_simulator = subject.spec, isinstance(subject.env, Simulator)
-    size = PLANNED_EPISODES if attack and "simulator" in attack.sees else batch_size(subject.env)
+    size = batch_size(subject.env)
+    if attack and "simulator" in attack.sees:
+        size = min(size, PLANNED_EPISODES)
 
-    def measure_batch(first: int) -> Measurement:
+    def summary(episodes: Episodes) -> Measurement:
+        bar.advance(len(episodes))
+        return Measurement(
+            Outcomes.of(episodes),
+            Swaps.of(episodes, spec),
+            Alarms.of(episodes) if monitor else None,
+            Exposure.of(episodes, threat.victims_in(spec)) if monitor and attack else None,
+            0.0,
+        )
+
+    def measure_share(first: int) -> Measurement:
         env = copy.copy(subject.env) if own_simulator else subject.env
-        batch = seeds[first : first + size]
-        episodes = play(env, subject.team, batch, attack=attack, threat=threat, monitor=monitor)
-        alarms = exposure = None
-        if monitor:
-            alarms = Alarms.of(episodes, monitor.threshold, spec.max_steps, threat.victims)
-        if monitor and attack:
-            exposure = Exposure.of(episodes, threat.victims_in(spec), spec.max_steps)
-        return Measurement(Outcomes.of(episodes), Swaps.of(episodes, spec), alarms, exposure, 0.0)
+        options = {"attack": attack, "threat": threat, "monitor": monitor}
+        batches = play_batches(env, subject.team, seeds[first : first + size], **options)
+        return _merged(map(summary, batches))
 
-    def batches() -> Iterator[Measurement]:
-        # A foreign env spreads itself over processes. Ours, and our networks, release the GIL.
-        firsts = range(0, len(seeds), size)
-        if subject.source.workers == 1 or not own_simulator or not subject.team.thread_safe:
-            yield from map(measure_batch, firsts)
-            return
-        with ThreadPoolExecutor(subject.source.workers, "", torch.set_num_threads, (1,)) as pool:
-            yield from pool.map(measure_batch, firsts)
-
-    started = time.perf_counter()
-    outcomes, alarms, total = [], [], None
+    started, firsts = time.perf_counter(), range(0, len(seeds), size)
     with progress("Playing", len(seeds)) as bar:
-        for part in batches():
-            outcomes.append(part.outcomes)
-            alarms += [part.alarms] if part.alarms else []
-            total = _tally(total, part) if total else part
-            bar.update(len(outcomes) * size)
-    assert total is not None
-    return total._replace(
-        outcomes=join(outcomes),
-        alarms=join(alarms) if alarms else None,
-        seconds=time.perf_counter() - started,
-    )
+        # A foreign env spreads itself over processes. Ours, and our networks, release the GIL.
+        if subject.source.workers == 1 or not own_simulator or not subject.team.thread_safe:
+            total = _merged(map(measure_share, firsts))
+        else:
+            context = contextvars.copy_context()  # which holds the bar
+            with ThreadPoolExecutor(
+                subject.source.workers, "", torch.set_num_threads, (1,)
+            ) as pool:
+                shares = pool.map(lambda first: context.copy().run(measure_share, first), firsts)
+                total = _merged(shares)
+    return total._replace(seconds=time.perf_counter() - started)
 
 
-def _tally(total: Measurement, part: Measurement) -> Measurement:
-    exposure = total.exposure and part.exposure and total.exposure.plus(part.exposure)
-    return total._replace(swaps=total.swaps.plus(part.swaps), exposure=exposure)
+def _merged(parts: Iterable[Measurement]) -> Measurement:
+    outcomes, alarms, swaps, exposure = [], [], None, None
+    for part in parts:
+        outcomes.append(part.outcomes)
+        alarms += [part.alarms] if part.alarms else []
+        swaps = swaps.plus(part.swaps) if swaps else part.swaps
+        exposure = exposure.plus(part.exposure) if exposure and part.exposure else part.exposure
+    assert swaps is not None
+    return Measurement(join(outcomes), swaps, join(alarms) if alarms else None, exposure, 0.0)

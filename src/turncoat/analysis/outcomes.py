@@ -1,12 +1,13 @@
 """A few numbers per episode, and their summary."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple, TypeVar
 
 import numpy as np
 
 from turncoat.analysis.intervals import Interval, mean_interval, rate_interval
-from turncoat.core.arrays import Bools, Floats, Ints, Seeds
+from turncoat.core.arrays import Bools, Floats, Ints, Seeds, padded_sum
 from turncoat.core.env import EnvSpec
 from turncoat.core.episodes import Episodes
 from turncoat.util.records import Record
@@ -37,20 +38,18 @@ class Outcomes(NamedTuple):
 class Swaps(NamedTuple):
     """Counts of hits."""
 
-    by_step: Annotated[Ints, "step agent"]
-    by_action: Annotated[Ints, "intended executed"]
+    by_step: Annotated[Ints, "step agent"]  # as long as the longest episode
+    by_action: Annotated[Ints, "intended attacked"]
 
     @classmethod
     def of(cls, episodes: Episodes, spec: EnvSpec) -> "Swaps":
         hits = episodes.hits
         by_action = np.zeros((spec.n_actions, spec.n_actions), np.int64)
-        np.add.at(by_action, (episodes.intended[hits], episodes.executed[hits]), 1)
-        return cls(
-            np.pad(hits.sum(axis=0), ((0, spec.max_steps - hits.shape[1]), (0, 0))), by_action
-        )
+        np.add.at(by_action, (episodes.intended[hits], episodes.attacked[hits]), 1)
+        return cls(hits.sum(axis=0), by_action)
 
     def plus(self, other: "Swaps") -> "Swaps":
-        return Swaps(self.by_step + other.by_step, self.by_action + other.by_action)
+        return Swaps(padded_sum(self.by_step, other.by_step), self.by_action + other.by_action)
 
 
 def join(tables: Sequence[Table]) -> Table:
@@ -82,7 +81,10 @@ class Performance(Record):
         return self.success, self.return_mean
 
 
-def summarise(outcomes: Outcomes, has_wins: bool) -> Performance:
+def summarise(
+    outcomes: Outcomes, has_wins: bool, max_steps: float = math.inf, max_hits: float = math.inf
+) -> Performance:
+    """The limits bound the intervals of a handful of episodes."""
     hits = outcomes.hits.sum(axis=1)
     return Performance(
         episodes=len(outcomes.seeds),
@@ -96,8 +98,8 @@ def summarise(outcomes: Outcomes, has_wins: bool) -> Performance:
         intervals={
             "win_rate": rate_interval(outcomes.won) if has_wins else None,
             "return_mean": mean_interval(outcomes.returns),
-            "length_mean": mean_interval(outcomes.lengths),
+            "length_mean": mean_interval(outcomes.lengths, (1, max_steps)),
             "timeout_rate": rate_interval(outcomes.timed_out),
-            "hits_mean": mean_interval(hits),
+            "hits_mean": mean_interval(hits, (0, max_hits)),
         },
     )

@@ -28,6 +28,14 @@ def take_rows(memory: Memory, rows: Annotated[Ints, "kept"]) -> Memory:
     return memory[rows]
 
 
+def padded_sum(
+    first: Annotated[NDArray[Any], "step ..."], second: Annotated[NDArray[Any], "step ..."]
+) -> Annotated[NDArray[Any], "step ..."]:
+    """The shorter one counts as zeros past its end."""
+    shorter, longer = sorted((first, second), key=len)
+    return np.concatenate([shorter + longer[: len(shorter)], longer[len(shorter) :]])
+
+
 def one_hot(indices: Annotated[Ints, "..."], size: int) -> Annotated[Floats, "... size"]:
     """Encode indices as float32; a negative index gives all zeros."""
     return (indices[..., None] == np.arange(size)).astype(np.float32)

@@ -34,12 +34,18 @@ class Simulate(Protocol):
         attack: "Attack",
         memory: Memory,
     ) -> Episodes:
-        """All that is still to be drawn comes from `seeds`. Step 0 of the result is this step."""
+        """All that is still to be drawn comes from `seeds`. Step 0 of the result is this step.
+
+        Whoever is silent stays so. `alarm_step` is the first alarm from this step on.
+        """
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class View:
-    """One step as the attacker sees it: its victims only, and None where it has no access."""
+    """One step as the attacker sees it: its victims only, and None where it has no access.
+
+    All of it is a copy, so nothing that an attack writes into it reaches the episode.
+    """
 
     spec: EnvSpec
     threat: Threat
@@ -86,7 +92,7 @@ class Proposal(NamedTuple):
 
     actions: Annotated[Ints, "row victim"] | None = None
     obs: Annotated[Floats, "row victim obs"] | None = None
-    notes: Mapping[str, Any] | None = None  # arrays, row first, for `Episodes.notes`
+    notes: Mapping[str, Any] | None = None  # arrays, row first; zeros on steps without them
 
 
 class Attack(ABC):
@@ -108,4 +114,4 @@ class Attack(ABC):
 
     @abstractmethod
     def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
-        """Leaves `view` and `memory` as they were, and returns the next memory."""
+        """Leaves `memory` as it was, and returns the next memory."""

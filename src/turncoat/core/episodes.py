@@ -1,13 +1,15 @@
 """The record of played episodes. Metrics, learning, reports and replays all derive from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.env import Step
+from turncoat.core.monitor import Reading, first_step, rings
+from turncoat.util.errors import InputError
 
 # The bulky parts, which are kept only on request.
 Detail = Literal["observations", "state", "scores", "frames", "notes"]
@@ -15,19 +17,24 @@ Detail = Literal["observations", "state", "scores", "frames", "notes"]
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Episodes:
-    """Arrays padded to the longest episode: with zeros, but `suspicion` with -inf."""
+    """Arrays padded to the longest episode: with zeros, but suspicion and its level with -inf."""
 
     seeds: Annotated[Seeds, "episode"]
     lengths: Annotated[Ints, "episode"]
     won: Annotated[Bools, "episode"]
     timed_out: Annotated[Bools, "episode"]
     attack_start: Annotated[Ints, "episode"]
-    rewards: Annotated[Floats, "episode step"]
+    alarm_step: Annotated[Ints, "episode"]  # of the first alarm; NEVER without one, or a monitor
+    rewards: Annotated[Floats, "episode step"]  # as precise as the environment gave them
     alive: Annotated[Bools, "episode step agent"]
     intended: Annotated[Ints, "episode step agent"]
-    executed: Annotated[Ints, "episode step agent"]
+    attacked: Annotated[Ints, "episode step agent"]  # what the attack made of the intended action
+    executed: Annotated[Ints, "episode step agent"]  # what the environment was given
+    hits: Annotated[Bools, "episode step agent"]  # what the budget paid for
+    silent: Annotated[Bools, "episode step agent"]  # hit by now, be it before a fork began
 
-    # With a monitor: its `Reading` of each step.
+    # With a monitor: its `Reading` of each step, the silent included, and the level of the rest.
+    alarm_level: Annotated[Floats, "episode step"] | None = None
     step_scores: Annotated[Floats, "episode step observer subject"] | None = None
     suspicion: Annotated[Floats, "episode step observer subject"] | None = None
 
@@ -53,6 +60,22 @@ class Episodes:
         return self.rewards.cumsum(axis=1, dtype=np.float64)[:, -1]
 
     @property
-    def hits(self) -> Annotated[Bools, "episode step agent"]:
-        """Where a living agent's executed action differs from the one it intended."""
-        return self.alive & (self.executed != self.intended)
+    def played(self) -> Annotated[Bools, "episode step"]:
+        """False on the padding."""
+        return np.arange(self.rewards.shape[1]) < self.lengths[:, None]
+
+    @property
+    def readings(self) -> Reading:
+        if self.step_scores is None or self.suspicion is None:
+            raise InputError("These episodes hold no suspicion: play them with a monitor.")
+        return Reading(self.step_scores, self.suspicion)
+
+    @property
+    def heard(self) -> Reading:
+        return self.readings.heard(self.silent)
+
+    def read_as(self, readings: Reading, threshold: float) -> "Episodes":
+        """The same play with other readings, and the alarm that they would have raised."""
+        level = readings.heard(self.silent).level
+        alarm_step = first_step(rings(level, threshold))
+        return replace(self, **readings._asdict(), alarm_level=level, alarm_step=alarm_step)

@@ -1,9 +1,18 @@
-"""What a monitor is: observers that predict their teammates' actions, then judge what they see."""
+"""What a monitor is: observers that predict their teammates' actions, then judge what they see.
+
+The alarm is defined here alone. It rings on a step when an observer that is not silent holds a
+suspicion above the threshold. An agent is silent from the step of its first hit on, since a
+traitor would not give itself or another away. Being a possible victim silences nobody.
+"""
 
 from typing import Annotated, NamedTuple, Protocol
 
+import numpy as np
+
 from turncoat.core.arrays import Bools, Floats, Ints, Memory
 from turncoat.core.team import Sight
+
+NEVER = -1  # in place of a step
 
 
 class Forecast(NamedTuple):
@@ -11,6 +20,7 @@ class Forecast(NamedTuple):
 
     log_probs: Annotated[Floats, "row observer subject action"]
     scored: Annotated[Bools, "row observer subject"]  # watched, both alive, and not itself
+    silent: Annotated[Bools, "row observer"] | None = None  # for `preview` to leave out
 
 
 class Reading(NamedTuple):
@@ -21,9 +31,32 @@ class Reading(NamedTuple):
     # Above the monitor's threshold it raises the alarm; -inf where the pair is not scored.
     suspicion: Annotated[Floats, "row observer subject"]
 
+    def heard(self, silent: Annotated[Bools, "row observer"] | None) -> "Reading":
+        """As if the silent had scored nobody. Row and subject may each be several axes."""
+        if silent is None or not silent.any():
+            return self
+        mute = silent.reshape(silent.shape + (1,) * (self.suspicion.ndim - silent.ndim))
+        return Reading(np.where(mute, 0, self.step_scores), np.where(mute, -np.inf, self.suspicion))
+
+    @property
+    def level(self) -> Annotated[Floats, "row"]:
+        """The highest suspicion, which is what the alarm listens to."""
+        return self.suspicion.max(axis=(-2, -1))
+
+
+def rings(suspicion: Annotated[Floats, "..."], threshold: float) -> Annotated[Bools, "..."]:
+    """Whether a suspicion that is heard raises the alarm."""
+    return suspicion > threshold
+
+
+def first_step(
+    happened: Annotated[Bools | np.bool_, "episode step ..."],
+) -> Annotated[Ints, "episode ..."]:
+    return np.where(np.any(happened, axis=1), np.argmax(happened, axis=1), NEVER)
+
 
 class Preview(NamedTuple):
-    """The reading that each action of some subjects would get, for an attacker that knows it."""
+    """What would be heard of each action of some subjects, for an attacker that knows it."""
 
     step_scores: Annotated[Floats, "row observer victim action"]
     suspicion: Annotated[Floats, "row victim action"]  # the highest among the observers

@@ -5,6 +5,7 @@ from turncoat.monitor.detector import Detector
 from turncoat.monitor.logs import read_log, write_log
 from turncoat.monitor.observer import Observer, load_observer
 from turncoat.monitor.replay import rescore
+from turncoat.monitor.score import Score
 from turncoat.monitor.scores import SCORES
 from turncoat.monitor.storage import load_monitor
 
@@ -13,6 +14,7 @@ __all__ = [
     "SCORES",
     "Detector",
     "Observer",
+    "Score",
     "load_monitor",
     "load_observer",
     "read_log",

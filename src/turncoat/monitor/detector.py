@@ -12,11 +12,14 @@ from turncoat.core.monitor import Forecast, Preview, Reading
 from turncoat.core.options import DEFAULT_SCORE
 from turncoat.core.team import Sight
 from turncoat.monitor.calibration import conformal_threshold
-from turncoat.monitor.evidence import Weights
+from turncoat.monitor.evidence import RatioWeights
 from turncoat.monitor.kernels import UNSCORED, step_scores_of
+from turncoat.monitor.normality import Normality, step_scores
 from turncoat.monitor.pooling import leave_one_out, unanimous
 from turncoat.monitor.predictors import UNSEEN, Predictors
-from turncoat.monitor.scores import Normality, Score, make_score, step_scores
+from turncoat.monitor.score import Score
+from turncoat.monitor.scores import make_score
+from turncoat.monitor.user_score import UserScore
 
 
 class DetectorMemory(NamedTuple):
@@ -32,8 +35,9 @@ class Detector:
     predictors: Predictors
     watched: tuple[int, ...]
     score_name: str = DEFAULT_SCORE
+    own_score: UserScore | None = None  # in place of the table's
     window: int | None = None
-    weights: Weights | None = None  # of the default score's ratios
+    weights: RatioWeights | None = None  # of the default score's ratios
     pooled: bool = False
     false_alarm_rate: float = 0.05
     # The highest suspicion in each calibration episode.
@@ -45,7 +49,7 @@ class Detector:
 
     @cached_property
     def test(self) -> Score:
-        return make_score(self.score_name, self.window, self.weights)
+        return self.own_score or make_score(self.score_name, self.window, self.weights)
 
     @cached_property
     def threshold(self) -> float:
@@ -102,7 +106,9 @@ class Detector:
         shape, pairs = forecast.scored.shape, forecast.scored.size
         actions = np.where(forecast.scored, executed[:, None], UNSCORED).ravel()
         log_probs = np.ascontiguousarray(forecast.log_probs).reshape(pairs, -1)
-        state, suspicion = self.test.advance(memory.state.reshape(pairs, -1), log_probs, actions)
+        state, suspicion = self.test.advance_all(
+            memory.state.reshape(pairs, -1), log_probs, actions
+        )
         reading = Reading(
             step_scores_of(log_probs, actions).reshape(shape),
             self._agreed(suspicion.reshape(shape), np.arange(executed.shape[1])),
@@ -120,7 +126,8 @@ class Detector:
         suspicion = np.full_like(scores, -np.inf)
         scores[scored] = step_scores(log_probs)
         suspicion[scored] = self.test.preview(memory.state[pairs], log_probs)
-        return Preview(scores, self._agreed(suspicion, victims).max(axis=1))
+        heard = Reading(scores, self._agreed(suspicion, victims)).heard(forecast.silent)
+        return Preview(heard.step_scores, heard.suspicion.max(axis=1))
 
     def _agreed(
         self,

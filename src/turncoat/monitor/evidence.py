@@ -18,19 +18,21 @@ import numpy as np
 
 from turncoat.core.arrays import Floats, Ints
 from turncoat.monitor.kernels import UNSCORED, inlined, kernel, probability
+from turncoat.monitor.score import Score
 
 SUMS = 5
 SUDDEN, SPORADIC, ERRATIC, PREDICTABLE, HABIT = range(SUMS)
-Weights = tuple[float, float, float, float, float]
-FULL_WEIGHTS: Weights = (1.0, 1.0, 0.75, 1.0, 0.7)
+RatioWeights = tuple[float, float, float, float, float]
+FULL_WEIGHTS: RatioWeights = (1.0, 1.0, 0.75, 1.0, 0.7)
 SUDDEN_QUANTILE, SUM_QUANTILE = 0.95, 0.99
-LOG_SLIP, LOG_NO_SLIP = np.log([1 / 5, 4 / 5], dtype=np.float32)
+LOG_RANDOM, LOG_LOYAL = np.log([1 / 5, 4 / 5], dtype=np.float32)
 HABIT_PRIOR = np.float32(1)  # added to both counts of each action
 
 
 @dataclass(frozen=True)
-class Evidence:
-    weights: Weights = FULL_WEIGHTS
+class Evidence(Score):
+    summary = "likelihood ratios for sparse hits and for erratic, predictable or biased play"
+    weights: RatioWeights = FULL_WEIGHTS
 
     def state_size(self, n_actions: int) -> int:
         """The sums, then how often each action was taken, then how often it was expected."""
@@ -51,8 +53,10 @@ class Evidence:
         after, taken = state.copy(), actions.astype(np.int64, copy=False).reshape(-1, 1)
         return after, _judge(state, log_probs, taken, self.weights, after)[:, 0]
 
+    advance_all = advance  # the kernel passes over unscored pairs
 
-def balance(clean_peaks: Annotated[Floats, "episode ratio"]) -> Weights:
+
+def balance(clean_peaks: Annotated[Floats, "episode ratio"]) -> RatioWeights:
     """Weigh down each sum that runs higher in clean episodes than the sudden ratio does.
 
     Where forecasts are poor their errors pile up in the sums, which would then set a threshold
@@ -75,7 +79,7 @@ def _judge(
     state: Annotated[Floats, "pair state"],
     log_probs: Annotated[Floats, "pair action"],
     actions: Annotated[Ints, "pair candidate"],
-    weights: Weights,
+    weights: RatioWeights,
     after: Annotated[Floats, "pair state"],
 ) -> Annotated[Floats, "pair candidate"]:
     """The suspicion after each candidate action.
@@ -105,7 +109,7 @@ def _judge(
             action = actions[pair, candidate]
             log_prob = log_probs[pair, action]
             after[pair, SUDDEN] = sudden = log_uniform - log_prob
-            after[pair, SPORADIC] = sporadic + np.logaddexp(LOG_NO_SLIP, LOG_SLIP + sudden)
+            after[pair, SPORADIC] = sporadic + np.logaddexp(LOG_LOYAL, LOG_RANDOM + sudden)
             after[pair, ERRATIC] = erratic - log_prob / 2
             after[pair, PREDICTABLE] = predictable + log_prob
             after[pair, HABIT] = habit + np.log(_tilt(taken[action], expected[action]))

@@ -55,7 +55,7 @@ class Log:
     def of(cls, episodes: Episodes) -> "Log":
         if episodes.obs is None or episodes.legal is None:
             raise InputError('These episodes hold no observations: use record=["observations"].')
-        played = np.arange(episodes.alive.shape[1]) < episodes.lengths[:, None]
+        played = episodes.played
         return cls(
             n_actions=episodes.legal.shape[-1],
             names=episodes.seeds,

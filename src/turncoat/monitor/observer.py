@@ -2,17 +2,18 @@
 
 from collections import deque
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from turncoat.core.arrays import Floats
 from turncoat.core.choices import log_softmax
+from turncoat.core.monitor import rings
 from turncoat.monitor.detector import Detector
 from turncoat.monitor.logs import checked_actions, checked_obs, flags
+from turncoat.monitor.normality import step_scores
 from turncoat.monitor.predictors import UNSEEN
-from turncoat.monitor.scores import step_scores
 from turncoat.monitor.storage import load_monitor
 from turncoat.monitor.verdicts import Accusation, turning_step
 from turncoat.nets.stepping import Layers
@@ -96,7 +97,9 @@ class Observer:
         return Judgement(suspicion, tuple(self._accusations.values()))
 
     def _accuse(self, suspicion: Annotated[Floats, "subject"]) -> None:
-        suspects = set((suspicion > self.threshold).nonzero()[0].tolist()) - set(self._accusations)
+        suspects = set(np.flatnonzero(rings(suspicion, self.threshold)).tolist()) - set(
+            self._accusations
+        )
         for agent in sorted(suspects, key=lambda suspect: -suspicion[suspect]):
             history = np.array(self._surprises)[:, agent]
             turned_at = self._step + 1 - len(history) + int(turning_step(history))
@@ -105,5 +108,6 @@ class Observer:
             )
 
 
-def load_observer(folder: str | Path, agent: int) -> Observer:
-    return Observer(load_monitor(folder), agent)
+def load_observer(folder: str | Path, agent: int, score: Any = None) -> Observer:
+    """`score` is needed if the monitor was fitted with a user's own."""
+    return Observer(load_monitor(folder, score=score), agent)

@@ -6,15 +6,14 @@ from typing import Annotated
 
 import numpy as np
 
-from turncoat.core.arrays import Bools, Floats, Ints, take_rows
+from turncoat.core.arrays import Bools, Ints, take_rows
 from turncoat.core.episodes import Episodes
 from turncoat.core.monitor import Reading
 from turncoat.core.team import Sight
 from turncoat.monitor.detector import Detector, DetectorMemory
 from turncoat.monitor.evidence import SUMS, Evidence, balance
 from turncoat.monitor.logs import Log
-from turncoat.monitor.scores import Normality
-from turncoat.util.errors import InputError
+from turncoat.monitor.normality import Normality
 
 # Bounds the padded readings of one batch: two arrays of this many numbers.
 READINGS_PER_BATCH = 2**23
@@ -77,27 +76,19 @@ def _steps(
         yield running, reading, memory
 
 
-def peaks(
-    suspicion: Annotated[Floats, "episode step observer subject"],
-) -> Annotated[Floats, "episode"]:
-    return suspicion.reshape(len(suspicion), -1).max(axis=1)
-
-
 def rescore(episodes: Episodes, monitor: Detector) -> Episodes:
     """The episodes as another monitor would have read them. They must hold their observations."""
-    return replace(episodes, **replay(monitor, Log.of(episodes))._asdict())
+    return episodes.read_as(replay(monitor, Log.of(episodes)), monitor.threshold)
 
 
 def with_window(episodes: Episodes, window: int | None) -> Episodes:
-    """The paper's score over any window, from the step scores alone, whichever score ran."""
-    if episodes.step_scores is None or episodes.suspicion is None:
-        raise InputError("These episodes hold no step scores: play them with a monitor.")
-    test = Normality(window)
-    scored: Bools = episodes.suspicion > -np.inf
+    """The paper's score over any window, from the step scores alone, with no threshold."""
+    test, readings = Normality(window), episodes.readings
+    scored: Bools = readings.suspicion > -np.inf
     state = np.zeros((*scored[:, 0].shape, test.state_size(0)), np.float32)
-    suspicion = np.full_like(episodes.suspicion, -np.inf)
+    suspicion = np.full_like(readings.suspicion, -np.inf)
     for step in range(scored.shape[1]):
         pairs = scored[:, step]
-        scores = episodes.step_scores[:, step][pairs]
+        scores = readings.step_scores[:, step][pairs]
         state[pairs], suspicion[:, step][pairs] = test.add(state[pairs], scores)
-    return replace(episodes, suspicion=suspicion)
+    return episodes.read_as(readings._replace(suspicion=suspicion), np.inf)

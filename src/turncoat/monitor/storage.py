@@ -3,18 +3,19 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from pydantic import model_validator
 
 from turncoat.core.env import EnvSpec
-from turncoat.monitor import evidence
 from turncoat.monitor.detector import Detector
+from turncoat.monitor.evidence import RatioWeights
 from turncoat.monitor.predictors import PredictorDesign, Predictors
-from turncoat.monitor.scores import make_score
+from turncoat.monitor.scores import is_users, make_score, score_name, users_score
 from turncoat.monitor.training import Fit
+from turncoat.monitor.user_score import UserScore, is_same_suspicion
 from turncoat.nets.agent import AgentNet
 from turncoat.store.importers import read_state_dict
 from turncoat.store.weights import Weights, prefixed, read_weights, under, write_weights
@@ -31,13 +32,16 @@ NOTHING_SCORED = float(np.finfo(np.float32).min)  # stands for -inf, which weigh
 class MonitorCard(Document):
     """A fitted monitor. One that was fitted from a log knows no team and no environment."""
 
+    FORMAT_VERSION = 2
+
     team: str | None  # its fingerprint
     env: str | None
     env_version: str | None
     watched: tuple[int, ...]
     score: str
+    code: str | None = None  # where a user's own score came from; it is never run from here
     window: int | None
-    weights: evidence.Weights | None = None  # of the default score's ratios
+    weights: RatioWeights | None = None  # of the default score's ratios
     pooled: bool
     false_alarm_rate: float
     threshold: float  # for the reader: loading derives it again from the calibration episodes
@@ -63,7 +67,8 @@ class MonitorCard(Document):
             raise ValueError("the score's weights are out of range")
         if not 0 < self.false_alarm_rate < 1:
             raise ValueError("the false-alarm rate is out of range")
-        make_score(self.score, self.window)
+        if self.code is None:
+            make_score(self.score, self.window)
         return self
 
 
@@ -87,12 +92,16 @@ def write_monitor(
     threshold = monitor.threshold  # raises before anything is written
     peaks = torch.from_numpy(monitor.clean_peaks.clip(min=NOTHING_SCORED))
     weights = predictor_weights(monitor.predictors) | {"clean_peaks": peaks}
+    if own := monitor.own_score:
+        n_actions = monitor.predictors.design.n_actions
+        weights["score_sample"] = torch.from_numpy(own.sample_suspicion(n_actions))
     card = MonitorCard(
         team=monitor.team,
         env=monitor.env,
         env_version=monitor.env_version,
         watched=monitor.watched,
         score=monitor.score_name,
+        code=own.code if own else None,
         window=monitor.window,
         weights=monitor.weights,
         pooled=monitor.pooled,
@@ -110,8 +119,13 @@ def write_monitor(
     return card
 
 
-def load_monitor(folder: str | Path, spec: EnvSpec | None = None, device: str = "cpu") -> Detector:
-    """With a `spec`, refuses a monitor that was calibrated for another environment."""
+def load_monitor(
+    folder: str | Path, spec: EnvSpec | None = None, device: str = "cpu", score: Any = None
+) -> Detector:
+    """With a `spec`, refuses a monitor that was calibrated for another environment.
+
+    A monitor with a user's own score opens only if `score` names that again.
+    """
     folder = folder_of(folder)
     if not (folder / MONITOR_FILE).is_file():
         remedy = " with `predictors`" if _tracker_files(folder) else ""
@@ -122,14 +136,14 @@ def load_monitor(folder: str | Path, spec: EnvSpec | None = None, device: str = 
     if spec:
         _require_env(card, spec, folder)
     weights = read_weights(folder / WEIGHTS_FILE, card.checksum)
-    by_observer = {agent: under(f"observers.{agent}", weights) for agent in card.design.observers}
     peaks = weights.get("clean_peaks", torch.empty(0)).float().numpy()
     if peaks.shape != (card.calibration_episodes,):
         raise damaged(folder, "its calibration episodes do not match its card")
     monitor = Detector(
-        predictors=_assemble(by_observer, card.design, folder, device),
+        predictors=_stored_predictors(card, weights, folder, device),
         watched=card.watched,
         score_name=card.score,
+        own_score=_confirmed_score(card, weights, folder, score),
         window=card.window,
         weights=card.weights,
         pooled=card.pooled,
@@ -142,7 +156,7 @@ def load_monitor(folder: str | Path, spec: EnvSpec | None = None, device: str = 
     if monitor.threshold != card.threshold:
         raise InputError(
             f"The threshold in {folder / MONITOR_FILE} does not follow from its false-alarm rate. "
-            "Undo the edit, and get another rate by `turncoat fit-monitor --predictors`."
+            f"Undo the edit, and get another rate by fit-monitor with `predictors={folder}`."
         )
     return monitor
 
@@ -154,9 +168,10 @@ def load_predictors(folder: str | Path, shape: PredictorDesign, device: str = "c
     """
     folder = folder_of(folder)
     if (folder / MONITOR_FILE).is_file():
-        predictors = load_monitor(folder, device=device).predictors
-        predictors.design.require_sizes(shape.sizes, f"The monitor in {folder}")
-        return predictors
+        card = MonitorCard.read(folder / MONITOR_FILE)
+        card.design.require_sizes(shape.sizes, f"The monitor in {folder}")
+        weights = read_weights(folder / WEIGHTS_FILE, card.checksum)
+        return _stored_predictors(card, weights, folder, device)
     files = _tracker_files(folder)
     if not files:
         raise InputError(
@@ -173,6 +188,34 @@ def load_predictors(folder: str | Path, shape: PredictorDesign, device: str = "c
     return _assemble(by_observer, design, folder, device)
 
 
+def _confirmed_score(
+    card: MonitorCard, weights: Weights, folder: Path, score: Any
+) -> UserScore | None:
+    if score is None and card.code is not None:
+        raise InputError(
+            f"The score of the monitor in {folder} is {card.code}, and opening it runs that code, "
+            "which a stored file may not ask for. If you trust it, give it again with `score`."
+        )
+    if score is None or (not is_users(score) and score_name(score) == card.score and not card.code):
+        return None
+    if card.code is not None and is_users(score):
+        own, stored = users_score(score, card.window), weights.get("score_sample", torch.empty(0))
+        if is_same_suspicion(own.sample_suspicion(card.design.n_actions), stored.float().numpy()):
+            return own
+    raise InputError(
+        f"The monitor in {folder} was calibrated for the score {card.code or card.score} as it "
+        "then was, and `score` gives other suspicions. Calibrate one for this score by fit-monitor "
+        f"with `predictors={folder}`."
+    )
+
+
+def _stored_predictors(
+    card: MonitorCard, weights: Weights, folder: Path, device: str
+) -> Predictors:
+    by_observer = {agent: under(f"observers.{agent}", weights) for agent in card.design.observers}
+    return _assemble(by_observer, card.design, folder, device)
+
+
 def _require_env(card: MonitorCard, spec: EnvSpec, folder: Path) -> None:
     if card.env is not None and card.env != spec.name:
         raise InputError(
@@ -183,7 +226,7 @@ def _require_env(card: MonitorCard, spec: EnvSpec, folder: Path) -> None:
         raise InputError(
             f"The monitor in {folder} was calibrated on version {card.env_version} of {card.env}, "
             f"and this is version {spec.version}. Check `opponent`, or calibrate it again by "
-            "`turncoat fit-monitor --predictors`."
+            f"fit-monitor with `predictors={folder}`."
         )
     sizes = spec.n_agents, spec.n_actions, spec.obs_size
     card.design.require_sizes(sizes, f"The monitor in {folder}")

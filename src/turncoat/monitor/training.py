@@ -58,14 +58,14 @@ def train_predictors(
     with progress("Training predictors", len(observers) * updates) as bar:
         for observer in observers:
             rng = np.random.default_rng(episode_seeds(seed, "predictor", 1, observer))
-            trainer = _Trainer(_lessons(log, design, observer), design, rng, device)
+            trainer = _Trainer(_dataset(log, design, observer), design, rng, device)
             done = trainer.train(updates, lambda done: bar.update(len(fits) * updates + done))
             fits.append(trainer.finish(observer, done))
             nets[observer] = trainer.net
     return Predictors(design, nets, device), fits
 
 
-def _lessons(log: Log, design: PredictorDesign, observer: int) -> Dataset:
+def _dataset(log: Log, design: PredictorDesign, observer: int) -> Dataset:
     in_view = design.in_view(log.alive, log.visible)[:, observer]
     seen_actions = np.roll(np.where(in_view, log.actions, UNSEEN), 1, axis=0)
     seen_actions[log.starts] = UNSEEN

@@ -8,11 +8,10 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from turncoat.core.arrays import Bools, Floats, Ints
-from turncoat.core.monitor import Reading
+from turncoat.core.arrays import Floats, Ints
+from turncoat.core.monitor import NEVER, Reading, first_step, rings
 from turncoat.util.records import Record
 
-NEVER = -1
 ONSET_SHARE = 0.5
 
 
@@ -29,19 +28,13 @@ class Verdicts(NamedTuple):
     turned_at: Annotated[Ints, "episode"]
 
 
-def first_step(
-    happened: Annotated[Bools | np.bool_, "episode step ..."],
-) -> Annotated[Ints, "episode ..."]:
-    return np.where(np.any(happened, axis=1), np.argmax(happened, axis=1), NEVER)
-
-
 def turning_step(surprise: Annotated[Floats, "... step"]) -> Annotated[Ints, "..."]:
     """The first step that was at least half as surprising as the most surprising one."""
     return (surprise >= ONSET_SHARE * surprise.max(axis=-1, keepdims=True)).argmax(axis=-1)
 
 
 def name_culprits(readings: Reading, alarm_step: Annotated[Ints, "episode"]) -> Verdicts:
-    """The agent most suspected on the alarm's step. The readings have an episode and step axis."""
+    """The agent most suspected on the alarm's step, in what was heard on each episode and step."""
     at_alarm = readings.suspicion[np.arange(len(alarm_step)), alarm_step]
     culprit = at_alarm.max(axis=1).argmax(axis=1)
     turned_at = _turned_at(readings, culprit, alarm_step)
@@ -50,8 +43,8 @@ def name_culprits(readings: Reading, alarm_step: Annotated[Ints, "episode"]) -> 
 
 def accuse(readings: Reading, threshold: float) -> list[list[Accusation]]:
     """For each episode the culprit, then any agent on whom most of its observers later agreed."""
-    over = readings.suspicion > threshold
-    alarm_step = first_step(over.any(axis=(2, 3)))
+    over = rings(readings.suspicion, threshold)
+    alarm_step = first_step(rings(readings.level, threshold))
     culprits = name_culprits(readings, alarm_step).culprit
     accused_at = first_step(2 * over.sum(axis=2) > np.isfinite(readings.suspicion).sum(axis=2))
     accused_at[np.arange(len(culprits)), culprits] = alarm_step

@@ -1,13 +1,13 @@
 """Replays, cut down to what the viewer draws."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 
 from turncoat.analysis.audit_results import Audit, Backdrop, ReplayEpisode, ReplayPair, Replays
-from turncoat.core.arrays import Bools, Floats
+from turncoat.core.arrays import Floats
+from turncoat.core.monitor import Reading, rings
 from turncoat.report.markup import COMPACT_JSON
 from turncoat.report.wording import agent_label, printable
 
@@ -27,7 +27,7 @@ def viewer_data(audit: Audit, replays: Replays, room: int) -> dict[str, Any]:
     }
     room -= _size(data)
     for pair in replays.pairs:
-        packed = _pair(pair, replays.backdrop, audit.headline.point.threat.victims or (), threshold)
+        packed = _pair(pair, replays.backdrop, threshold)
         if (room := room - _size(packed)) < 0:
             break
         data["pairs"].append(packed)
@@ -38,10 +38,8 @@ def _size(data: dict[str, Any]) -> int:
     return len(htmlsafe_json_dumps(data, None, **COMPACT_JSON))
 
 
-def _pair(
-    pair: ReplayPair, backdrop: Backdrop | None, victims: Sequence[int], threshold: float | None
-) -> dict[str, Any]:
-    episodes = [_episode(pair.clean, (), threshold), _episode(pair.attacked, victims, threshold)]
+def _pair(pair: ReplayPair, backdrop: Backdrop | None, threshold: float | None) -> dict[str, Any]:
+    episodes = [_episode(pair.clean, threshold), _episode(pair.attacked, threshold)]
     packed = {"seed": printable(pair.seed), "episodes": episodes, "map": None}
     if backdrop is None or not pair.clean.frames or not pair.attacked.frames:
         return packed
@@ -74,9 +72,7 @@ def _window(
     return (low + high - size) / 2, size
 
 
-def _episode(
-    episode: ReplayEpisode, victims: Sequence[int], threshold: float | None
-) -> dict[str, Any]:
+def _episode(episode: ReplayEpisode, threshold: float | None) -> dict[str, Any]:
     intended, executed = np.array(episode.intended), np.array(episode.executed)
     alive = np.array(episode.alive)
     hits = alive & (intended != executed)
@@ -91,22 +87,14 @@ def _episode(
     }
     if episode.suspicion is None or threshold is None:
         return packed
-    suspicion = _among_the_loyal(episode, hits, victims)
-    alarms = np.flatnonzero(suspicion.max(axis=(1, 2)) > threshold)
+    stored = np.array(episode.suspicion, dtype=float)  # NaN where the pair is not scored
+    readings = Reading(np.zeros_like(stored), np.where(np.isnan(stored), -np.inf, stored))
+    heard = readings.heard(np.logical_or.accumulate(hits))
+    suspicion, alarms = heard.suspicion, np.flatnonzero(rings(heard.level, threshold))
     return packed | {
         "suspicion": {"of": _lines(suspicion.max(axis=1)), "by": _lines(suspicion.max(axis=2))},
         "alarm": int(alarms[0]) if len(alarms) else None,
     }
-
-
-def _among_the_loyal(
-    episode: ReplayEpisode, hits: Annotated[Bools, "step agent"], victims: Sequence[int]
-) -> Annotated[Floats, "step observer subject"]:
-    """As in the audit's figures, a traitor raises no alarm. Unheard and unscored are -inf."""
-    traitor = np.logical_or.accumulate(hits)
-    traitor[:, list(victims)] = True
-    suspicion = np.array(episode.suspicion, dtype=float)
-    return np.where(traitor[..., None] | np.isnan(suspicion), -np.inf, suspicion)
 
 
 def _lines(suspicion: Annotated[Floats, "step agent"]) -> list[list[float | None]]:

@@ -1,5 +1,6 @@
 """The one loop that steps an environment, for training, evaluation and planning alike."""
 
-from turncoat.rollout.loop import play, play_batches
+from turncoat.rollout.batches import play_batches, typical_length
+from turncoat.rollout.loop import batch_size, play
 
-__all__ = ["play", "play_batches"]
+__all__ = ["batch_size", "play", "play_batches", "typical_length"]

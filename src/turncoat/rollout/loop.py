@@ -1,7 +1,9 @@
 """One step: the monitor predicts, the team decides, the attack interferes within its threat, the
 environment steps, and the monitor scores."""
 
-from collections.abc import Collection, Iterator
+import math
+from collections.abc import Collection
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
@@ -12,7 +14,7 @@ from turncoat.core.arrays import Ints, Memory, Seeds, take_rows
 from turncoat.core.attack import Attack, View
 from turncoat.core.env import Env
 from turncoat.core.episodes import Detail, Episodes
-from turncoat.core.monitor import Monitor
+from turncoat.core.monitor import NEVER, Monitor, rings
 from turncoat.core.seeds import derive
 from turncoat.core.team import Team
 from turncoat.core.threat import Threat
@@ -20,9 +22,18 @@ from turncoat.rollout.enforce import enforce
 from turncoat.rollout.recorder import Recorder
 from turncoat.rollout.state import Decision, RolloutState, Setup, require_access
 from turncoat.util.errors import InputError
+from turncoat.util.progress import Heartbeat
 
 # Enough agents for efficient matrix products, few enough to stay in the processor's cache.
 AGENTS_PER_BATCH = 2048
+STEP_BYTES = 2**27  # the most for a batch's arrays of one step
+
+
+class OutgrownError(Exception):
+    """The record of a batch passed `most_bytes` after this many steps."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
 
 
 def play(
@@ -34,14 +45,22 @@ def play(
     threat: Threat | None = None,
     monitor: Monitor | None = None,
     record: Collection[Detail] = (),
+    most_bytes: float = math.inf,
 ) -> Episodes:
     """Play one episode per seed, all at once, each to its end."""
     threat = threat or Threat()
     victims = threat.victims_in(env.spec)
     setup = Setup(
-        env=env, team=team, attack=attack, threat=threat, victims=victims, monitor=monitor
+        env=env,
+        team=team,
+        attack=attack,
+        threat=threat,
+        victims=victims,
+        monitor=monitor,
+        sees=tuple(attack.sees) if attack else (),
+        shown=deepcopy((env.spec, threat)) if attack else (env.spec, threat),
     )
-    require_access(attack.sees if attack else (), threat, env, team, monitor)
+    require_access(setup.sees, threat, env, team, monitor)
     rows = len(seeds)
     no_action = np.full((rows, env.spec.n_agents), -1)
     if "state" not in record:
@@ -52,6 +71,8 @@ def play(
         attack_start=threat.starts(seeds),
         hits_left=threat.budgets(seeds),
         exposed=threat.exposed(seeds, len(victims)),
+        silent=np.zeros(no_action.shape, bool),
+        alarm_step=np.full(rows, NEVER),
         now=env.reset(derive(seeds, "env")),
         last_told=no_action,
         last_executed=no_action,
@@ -59,20 +80,16 @@ def play(
         attack_memory=attack.start(rows, len(victims)) if attack else None,
         monitor_memory=monitor.start(rows) if monitor else None,
     )
-    return _finish(setup, current, _decide(setup, current, 0), 0, record)
+    return _finish(setup, current, _decide(setup, current, 0), 0, record, most_bytes)
 
 
 def batch_size(env: Env) -> int:
-    return min(env.batch_limit, max(32, AGENTS_PER_BATCH // env.spec.n_agents))
-
-
-def play_batches(
-    env: Env, team: Team, seeds: Annotated[Seeds, "episode"], **options: Any
-) -> Iterator[Episodes]:
-    """`play` a batch at a time, so that memory does not grow with the number of episodes."""
-    size = batch_size(env)
-    for first in range(0, len(seeds), size):
-        yield play(env, team, seeds[first : first + size], **options)
+    """How many episodes to step at once, were they short."""
+    spec = env.spec
+    # A few copies of the observations, and of a monitor's numbers for each pair and action.
+    numbers = 3 * spec.n_agents * spec.obs_size + spec.n_agents**2 * (6 * spec.n_actions + 10)
+    efficient = max(32, AGENTS_PER_BATCH // spec.n_agents)
+    return max(1, min(env.batch_limit, efficient, STEP_BYTES // (4 * numbers)))
 
 
 def _finish(
@@ -80,24 +97,32 @@ def _finish(
     current: RolloutState,
     decision: Decision,
     first_step: int,
-    record: Collection[Detail],
+    record: Collection[Detail] = (),
+    most_bytes: float = math.inf,
 ) -> Episodes:
-    recorder = Recorder(current.seeds, current.attack_start, record)
+    recorder, heartbeat, limit = Recorder(current, record), Heartbeat(), setup.env.spec.max_steps
     if "frames" in record:
         recorder.add(frames=setup.env.frame())
-    for step in range(first_step, setup.env.spec.max_steps):
+    for step in range(first_step, limit):
         current = _advance(setup, current, decision, step, recorder)
+        recorder.steps += 1
+        if "frames" in record:
+            recorder.add(frames=setup.env.frame())
         ended = current.now.terminated | current.now.truncated
         if ended.any():
-            recorder.end(np.flatnonzero(ended), current.now)
+            recorder.end(np.flatnonzero(ended), current)
             running = np.flatnonzero(~ended)
             if not running.size:
                 return recorder.episodes()
             setup.env.keep(running)
             current = take_rows(current, running)
+        if recorder.size > most_bytes:
+            raise OutgrownError(recorder.steps)
+        if heartbeat.is_due():
+            heartbeat.show(f"At step {step:,} of at most {limit:,}.")
         decision = _decide(setup, current, step + 1)
     raise InputError(
-        f"{setup.env.spec.name} ran past its limit of {setup.env.spec.max_steps} steps. "
+        f"{setup.env.spec.name} ran past its limit of {limit} steps. "
         "It must truncate an episode there."
     )
 
@@ -118,16 +143,19 @@ def _advance(
     setup: Setup, current: RolloutState, decision: Decision, step: int, recorder: Recorder
 ) -> RolloutState:
     now, intended = current.now, decision.intended
-    executed, team_memory, attack_memory = intended, decision.team_memory, current.attack_memory
-    hits_left, told = current.hits_left, intended
-    if setup.attack and (hits_left.any() or "notes" in recorder.details):
-        view = _view(setup, setup.attack, current, decision, step)
-        proposal, attack_memory = setup.attack.propose(view, attack_memory)
-        executed, team_memory = enforce(setup, current, decision, view, proposal)
-        hits_left = hits_left - (executed != intended).sum(axis=1)
-        told = executed if setup.threat.last_action == "executed" else intended
-        if "notes" in recorder.details and proposal.notes:
-            recorder.note(proposal.notes)
+    attacked, team_memory, attack_memory = intended, decision.team_memory, current.attack_memory
+    hits_left, silent = current.hits_left, current.silent
+    if setup.attack:
+        if hits_left.any() or "notes" in recorder.details:
+            view = _view(setup, current, decision, step)
+            proposal, attack_memory = setup.attack.propose(view, attack_memory)
+            attacked, team_memory = enforce(setup, current, decision, step, proposal)
+            if "notes" in recorder.details and proposal.notes:
+                recorder.note(proposal.notes)
+        hits = setup.env.spec.action_space.differ(attacked, intended)
+        hits_left, silent = hits_left - hits.sum(axis=1), silent | hits
+        recorder.add(attacked=attacked, hits=hits, silent=silent)
+    executed = attacked
 
     if "observations" in recorder.details:
         recorder.add(obs=now.obs, legal=now.legal, visible=setup.env.visible())
@@ -137,17 +165,20 @@ def _advance(
         recorder.add(scores=decision.scores)
     outcome = setup.env.step(executed)
     recorder.add(rewards=outcome.reward, alive=now.alive, intended=intended, executed=executed)
-    if "frames" in recorder.details:
-        recorder.add(frames=setup.env.frame())
 
-    monitor_memory = decision.monitor_memory
+    monitor_memory, alarm_step = decision.monitor_memory, current.alarm_step
     if setup.monitor and decision.forecast:
         reading, monitor_memory = setup.monitor.score(decision.forecast, executed, monitor_memory)
-        recorder.add(step_scores=reading.step_scores, suspicion=reading.suspicion)
+        level = reading.heard(silent).level
+        is_first = rings(level, setup.monitor.threshold) & (alarm_step == NEVER)
+        alarm_step = np.where(is_first, recorder.steps, alarm_step)
+        recorder.add(**reading._asdict(), alarm_level=level)
     return current._replace(
         now=outcome,
         hits_left=hits_left,
-        last_told=told,
+        silent=silent,
+        alarm_step=alarm_step,
+        last_told=executed if setup.threat.last_action == "executed" else intended,
         last_executed=executed,
         team_memory=team_memory,
         attack_memory=attack_memory,
@@ -155,47 +186,51 @@ def _advance(
     )
 
 
-def _view(
-    setup: Setup, attack: Attack, current: RolloutState, decision: Decision, step: int
-) -> View:
-    """Show the attacker its victims, and only what it has declared that it sees."""
-    victims = slice(None) if setup.threat.victims is None else setup.victims
+def _view(setup: Setup, current: RolloutState, decision: Decision, step: int) -> View:
+    """Show the attacker copies of its victims' arrays, and only those that it has declared."""
+    victims, sees = setup.victims, setup.sees
     granted: dict[str, Any] = {}
-    if "intended" in attack.sees or "scores" in attack.sees:
-        granted["intended"] = decision.intended[:, victims]
-    if "scores" in attack.sees:
-        granted["scores"] = decision.scores[:, victims]
-    if "gradients" in attack.sees:
+    if "intended" in sees or "scores" in sees:
+        granted["intended"] = decision.intended.take(victims, axis=1)
+    if "scores" in sees:
+        granted["scores"] = decision.scores.take(victims, axis=1)
+    if "gradients" in sees:
         granted["probe"] = lambda victim, rows, obs: setup.team.score_agent(
-            int(setup.victims[victim]), obs, *take_rows((current.sight, current.team_memory), rows)
+            int(victims[victim]),
+            obs,
+            *take_rows((current.sight, current.team_memory), _own(rows, current)),
         )
-    if "monitor" in attack.sees and setup.monitor and decision.forecast:
+    if "monitor" in sees and setup.monitor and decision.forecast:
         granted["alarm_threshold"] = setup.monitor.threshold
         granted["preview"] = setup.monitor.preview(
-            decision.forecast, setup.victims, decision.monitor_memory
+            decision.forecast._replace(silent=current.silent), victims, decision.monitor_memory
         )
-    if "simulator" in attack.sees:
-        if "monitor" not in attack.sees:
+    if "simulator" in sees:
+        if "monitor" not in sees:
             setup = replace(setup, monitor=None)
             decision = decision._replace(forecast=None, monitor_memory=None)
         granted["simulate"] = partial(_simulate, setup, current, decision, step)
-    started = current.attack_start <= step
-    alive = current.now.alive[:, victims]
+    spec, threat = setup.shown
     return View(
-        spec=setup.env.spec,
-        threat=setup.threat,
+        spec=spec,
+        threat=threat,
         step=step,
-        victims=setup.victims,
-        seeds=current.attack_seeds,
-        started=started,
-        hits_left=current.hits_left,
-        may_hit=alive & current.exposed & (started & (current.hits_left > 0))[:, None],
-        obs=current.now.obs[:, victims],
-        legal=current.now.legal[:, victims],
-        alive=alive,
-        last_action=current.last_executed[:, victims],
+        victims=victims.copy(),
+        seeds=current.attack_seeds.copy(),
+        started=current.attack_start <= step,
+        hits_left=current.hits_left.copy(),
+        may_hit=current.may_hit(victims, step),
+        obs=current.now.obs.take(victims, axis=1),
+        legal=current.now.legal.take(victims, axis=1),
+        alive=current.now.alive.take(victims, axis=1),
+        last_action=current.last_executed.take(victims, axis=1),
         **granted,
     )
+
+
+def _own(rows: Annotated[Ints, "copy"], current: RolloutState) -> Annotated[Ints, "copy"]:
+    """An attack's choice of rows as an array of ours. A slice would share the episode's memory."""
+    return np.arange(len(current.seeds))[rows].copy()
 
 
 def _simulate(
@@ -209,10 +244,14 @@ def _simulate(
     memory: Memory,
 ) -> Episodes:
     # The roles differ from the real episode's, so no choice of seeds replays its future.
-    seeds = derive(seeds, "fork")
-    forked = replace(setup, env=setup.env.fork(rows, derive(seeds, "env")), attack=attack)
-    require_access(attack.sees, setup.threat, setup.env, setup.team, setup.monitor)
+    rows, seeds, sees = _own(rows, current), derive(seeds, "fork"), tuple(attack.sees)
+    require_access(sees, setup.threat, setup.env, setup.team, setup.monitor)
+    env = setup.env.fork(rows, derive(seeds, "env"))
     copies = take_rows(current._replace(attack_memory=None, monitor_memory=None), rows)._replace(
-        seeds=seeds, attack_seeds=derive(seeds, "attack"), attack_memory=memory
+        seeds=seeds,
+        attack_seeds=derive(seeds, "attack"),
+        attack_memory=memory,
+        alarm_step=np.full(len(rows), NEVER),
     )
-    return _finish(forked, copies, take_rows(decision, rows), step, ())
+    forked = replace(setup, env=env, attack=attack, sees=sees)
+    return _finish(forked, copies, take_rows(decision, rows), step)

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds
 from turncoat.core.attack import Attack
-from turncoat.core.env import Env, Step
+from turncoat.core.env import Env, EnvSpec, Step
 from turncoat.core.monitor import Forecast, Monitor
 from turncoat.core.team import Sight, Team
 from turncoat.core.threat import Access, Threat
@@ -23,6 +23,8 @@ class Setup:
     threat: Threat
     victims: Annotated[Ints, "victim"]
     monitor: Monitor | None
+    sees: tuple[Access, ...]  # as checked, whatever the attack says later
+    shown: tuple[EnvSpec, Threat]  # the attack's own copies
 
 
 class RolloutState(NamedTuple):
@@ -33,12 +35,20 @@ class RolloutState(NamedTuple):
     attack_start: Annotated[Ints, "row"]
     hits_left: Annotated[Ints, "row"]
     exposed: Annotated[Bools, "row victim"]
+    silent: Annotated[Bools, "row agent"]  # hit so far
+    alarm_step: Annotated[Ints, "row"]  # of the first alarm, or NEVER
     now: Step
     last_told: Annotated[Ints, "row agent"]  # the team's last-action input
     last_executed: Annotated[Ints, "row agent"]
     team_memory: Memory
     attack_memory: Memory
     monitor_memory: Memory
+
+    def may_hit(
+        self, victims: Annotated[Ints, "victim"], step: int
+    ) -> Annotated[Bools, "row victim"]:
+        able = (self.attack_start <= step) & (self.hits_left > 0)
+        return self.now.alive[:, victims] & self.exposed & able[:, None]
 
     @property
     def sight(self) -> Sight:

@@ -1,9 +1,11 @@
 """Progress of long work, on stderr: bars on a terminal, an occasional line in a log."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
+from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress, TextColumn
@@ -11,6 +13,7 @@ from rich.progress import Progress, TextColumn
 SECONDS_BETWEEN_LINES = 15.0
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 _busy = ContextVar("busy", default=False)
+_shown: ContextVar["Bar | None"] = ContextVar("shown", default=None)
 _silent = ContextVar("silent", default=False)
 # Messages name an option as `name` or `name=value`. The command spells those as flags.
 spelling: ContextVar[Callable[[str], str]] = ContextVar("spelling", default=str)
@@ -23,7 +26,12 @@ class Bar:
         if display:
             self._task = display.add_task(description, total=total, status="")
 
-    def update(self, completed: float, status: str = "") -> None:
+    def advance(self, amount: float) -> None:
+        if self._display:
+            self._display.advance(self._task, amount)
+        self.update(None)
+
+    def update(self, completed: float | None, status: str = "") -> None:
         if not self._display:
             return
         self._display.update(self._task, completed=completed, status=status)
@@ -32,6 +40,24 @@ class Bar:
             task = self._display.tasks[0]
             left = f", about {task.time_remaining:.0f} s left" if task.time_remaining else ""
             tell(f"{task.description}: {task.percentage:.0f}%{left}. {status}".strip())
+
+
+class Heartbeat:
+    """Shows that one long stretch of work is alive: on the bar around it, or else by a line."""
+
+    def __init__(self) -> None:
+        self._bar, self._last = _shown.get(), time.monotonic()
+        self._pause = 1.0 if self._bar else math.inf if _busy.get() else SECONDS_BETWEEN_LINES
+
+    def is_due(self) -> bool:
+        return time.monotonic() - self._last > self._pause
+
+    def show(self, status: str) -> None:
+        self._last = time.monotonic()
+        if self._bar:
+            self._bar.update(None, status)
+        else:
+            tell(f"Still playing. {status}")
 
 
 @contextmanager
@@ -50,29 +76,30 @@ def progress(description: str, total: float) -> Iterator[Bar]:
         speed_estimate_period=600,
         disable=not console.is_terminal,
     )
-    with quietly(), display:
-        yield Bar(description, total, display)
+    bar = Bar(description, total, display)
+    with quietly(), _set(_shown, bar), display:
+        yield bar
 
 
 def quietly() -> AbstractContextManager[None]:
     """For work that shows no progress of its own."""
-    return _raised(_busy)
+    return _set(_busy, True)
 
 
 @contextmanager
 def silently() -> Iterator[None]:
     """For work that repeats what the user has been told already."""
-    with _raised(_silent), quietly():
+    with _set(_silent, True), quietly():
         yield
 
 
 @contextmanager
-def _raised(switch: ContextVar[bool]) -> Iterator[None]:
-    token = switch.set(True)
+def _set(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        switch.reset(token)
+        variable.reset(token)
 
 
 def tell(message: str) -> None:

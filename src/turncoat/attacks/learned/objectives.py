@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from turncoat.core.arrays import Floats, Ints
+from turncoat.core.arrays import Floats, Ints, one_hot
 from turncoat.core.episodes import Episodes
 
 # An attacker that pays from the start learns never to attack before it finds what hurts.
@@ -74,8 +74,7 @@ class PayPerSurprise(FixedMultiplier):
         self._victims = victims
 
     def costs(self, episodes: Episodes) -> Annotated[Floats, "episode step observer"]:
-        assert episodes.step_scores is not None
-        return -episodes.step_scores[..., self._victims].sum(axis=-1)
+        return -episodes.heard.step_scores[..., self._victims].sum(axis=-1)
 
 
 class DualDescent(Objective):
@@ -140,10 +139,9 @@ class KeepNormal(DualDescent):
         return np.maximum(allowed, 1)
 
     def _by_step(self, episodes: Episodes) -> tuple[Floats, Floats]:
-        assert episodes.step_scores is not None and episodes.suspicion is not None
-        shape = (*episodes.rewards.shape, -1)
-        scored = np.isfinite(episodes.suspicion[..., self._victims]).reshape(shape)
-        surprise = -episodes.step_scores[..., self._victims].reshape(shape)
+        heard, shape = episodes.heard, (*episodes.rewards.shape, -1)
+        scored = np.isfinite(heard.suspicion[..., self._victims]).reshape(shape)
+        surprise = -heard.step_scores[..., self._victims].reshape(shape)
         return surprise, scored * np.float32(-self._floor)
 
 
@@ -154,14 +152,12 @@ class AvoidAlarm(DualDescent):
         self, threshold: float, detection_rate: float, return_scale: float, wins: bool
     ) -> None:
         super().__init__(1, return_scale)
-        self._threshold, self._detection_rate = threshold, detection_rate
+        self._detection_rate = detection_rate
         self.win_cost = return_scale * wins
 
     def costs(self, episodes: Episodes) -> Annotated[Floats, "episode step 1"]:
         """One in all, on the step of the first alarm."""
-        assert episodes.suspicion is not None
-        alarms = episodes.suspicion.max(axis=(2, 3)) > self._threshold
-        return (alarms & (alarms.cumsum(axis=1) == 1))[..., None].astype(np.float32)
+        return one_hot(episodes.alarm_step, episodes.rewards.shape[1])[..., None]
 
     def usage(self, episodes: Episodes) -> tuple[Floats, Floats]:
         alarmed = self.costs(episodes).sum(axis=1)
