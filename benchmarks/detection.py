@@ -17,9 +17,9 @@ from detection_common import fit, measure, paper_source, parse_arguments, report
 from scipy.stats import betabinom
 
 from turncoat.analysis.detection import Alarms, summarise_alarms, summarise_detection
-from turncoat.attacks.context import AttackContext, AttackOptions
+from turncoat.attacks.config import build_attack
 from turncoat.attacks.imported import load_imported_attacker
-from turncoat.attacks.registry import attack_kind
+from turncoat.attacks.options import AttackConfig
 from turncoat.core.attack import Attack
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.threat import Threat
@@ -30,10 +30,11 @@ from turncoat.store.subject import Subject, open_subject
 TEAMS = ["foraging", "tag", "2s3z/kazari-qmix", "MMM/kazari-qmix"]
 RATES = (0.01, 0.05)
 CLEAN_EPISODES, ATTACKED_EPISODES = 2000, 400
-# The attack, its options, and its threat.
 ATTACKS = {
-    "2 random hits on agent 0": ("random", {"probability": 0.2}, Threat(victims=(0,), budget=2)),
-    "2 worst hits on any agent": ("random-worst", {"probability": 0.03}, Threat(budget=2)),
+    "2 random hits on agent 0": AttackConfig(attack="random", probability=0.2, victims=0, budget=2),
+    "2 worst hits on any agent": AttackConfig(
+        attack="random-worst", probability=0.03, victims="any", budget=2
+    ),
 }
 
 
@@ -60,11 +61,9 @@ def streaming_milliseconds(subject: Subject, monitor: Detector) -> float:
 
 
 def attackers(subject: Subject) -> Iterator[tuple[str, Attack, Threat]]:
-    for label, (name, options, threat) in ATTACKS.items():
-        target = AttackContext(
-            env=subject.env, team=subject.team, threat=threat, options=AttackOptions(**options)
-        )
-        yield label, attack_kind(name).prepare(target), threat
+    for label, config in ATTACKS.items():
+        _, attack, threat = build_attack(subject, config, None, 0)
+        yield label, attack, threat
     for folder in sorted(Path(subject.name).parent.glob("kazari-attackers/*")):
         attack = load_imported_attacker(folder, subject.spec)
         yield f"the paper's attacker, penalty {folder.name}", attack, Threat(victims=(0,))

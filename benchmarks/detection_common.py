@@ -58,14 +58,12 @@ def measure(
 ) -> tuple[Performance, dict[str, Alarms]]:
     """Every monitor reads the same fresh episodes."""
     seeds = episode_seeds(seed, "attacked benchmark" if attack else "clean benchmark", episodes)
-    victims = threat.victims if threat else None
     outcomes, alarms = [], {name: [] for name in monitors}
     options = {"attack": attack, "threat": threat, "record": ["observations"]}
     for batch in play_batches(subject.env, subject.team, seeds, **options):
         outcomes.append(Outcomes.of(batch))
         for name, monitor in monitors.items():
-            read = rescore(batch, monitor)
-            alarms[name].append(Alarms.of(read, monitor.threshold, subject.spec.max_steps, victims))
+            alarms[name].append(Alarms.of(rescore(batch, monitor)))
     performance = summarise(join(outcomes), subject.spec.has_wins)
     return performance, {name: join(tables) for name, tables in alarms.items()}
 

@@ -9,11 +9,10 @@ from pathlib import Path
 from recording import figures, record
 
 import turncoat
-from turncoat.attacks.context import AttackContext
+from turncoat.attacks.config import build_attack
 from turncoat.attacks.observation import METHODS, ObservationAttack
-from turncoat.attacks.stored import read_attack
+from turncoat.attacks.options import AttackConfig
 from turncoat.core.options import Source
-from turncoat.core.threat import Threat
 from turncoat.store.subject import open_subject
 
 SEED = 11
@@ -41,9 +40,7 @@ def dense(team, work):
     turncoat.fit_attack(team, attack="act", steps=150_000, seed=SEED, out=work / "act")
     yield "act", turncoat.evaluate(team, attack=work / "act", **options)
     with open_subject(Source(team)) as subject:
-        act = read_attack(
-            work / "act", AttackContext(env=subject.env, team=subject.team, threat=Threat())
-        )
+        act = build_attack(subject, AttackConfig(attack=work / "act"), None, SEED).attack
     induced = ObservationAttack(act, METHODS["obs-jsma"])
     yield "obs-jsma", turncoat.evaluate(team, attack=induced, norm="l1", epsilon=10, **options)
 

@@ -77,7 +77,7 @@ def test_the_papers_foraging_files_give_its_figures(checkpoints, tmp_path):
         clean = played("foraging", 400, subject.team, monitor=monitor)
         hostile = {"attack": attack, "threat": Threat(victims=(0,)), "monitor": monitor}
         attacked = played("foraging", 400, subject.team, "attacked", **hostile)
-    found = summarise_detection(Alarms.of(attacked, 3, 20, (0,)), Alarms.of(clean, 3, 20), 3)
+    found = summarise_detection(Alarms.of(attacked), Alarms.of(clean), 3)
     assert clean.returns.mean() == pytest.approx(0.779, abs=0.045)
     assert attacked.returns.mean() == pytest.approx(0.581, abs=0.065)
     assert found.auc == pytest.approx(0.957, abs=0.025)

@@ -73,7 +73,7 @@ def calibrated_for(monitor: Detector, subject: Subject) -> Detector:
 
     A monitor from a log does not know its team, so clean episodes put its threshold to the test.
     """
-    if monitor.team == subject.fingerprint:
+    if monitor.team is not None and subject.recognises(monitor.team):
         return monitor
     assert monitor.clean_peaks is not None
     settings = MonitorSettings(false_alarm_rate=monitor.false_alarm_rate)
