@@ -40,8 +40,8 @@ def reference_evidence(forecasts, actions):
     ratios, suspicion = [], []
     taken, expected = np.ones((2, forecasts.shape[1]))
     for probs, action in zip(forecasts, actions, strict=True):
-        slipping = 0.8 * probs + 0.2 / len(probs)
-        others = np.array([slipping, probs**0.5, probs**2, probs * (taken / expected) ** 3])
+        sporadic = 0.8 * probs + 0.2 / len(probs)
+        others = np.array([sporadic, probs**0.5, probs**2, probs * (taken / expected) ** 3])
         ratios.append(np.log(others[:, action] / others.sum(axis=1) / probs[action]))
         sums = np.cumsum(ratios[::-1], axis=0).max(axis=0) * [1, 0.75, 1, 0.7]
         suspicion.append(max(*sums, math.log(1 / len(probs) / probs[action])))
@@ -63,7 +63,7 @@ def test_evidence_follows_its_definition(style):
     assert suspicion == pytest.approx(reference_evidence(forecasts, actions), abs=1e-4)
 
 
-def test_one_late_slip_is_not_diluted():
+def test_one_late_hit_is_not_diluted():
     probs, actions = [0.9998, 0.0001, 0.0001], [0] * 99 + [1]
     assert run(Evidence(), probs, actions)[-1] == pytest.approx(math.log(10_000 / 3), abs=1e-3)
     assert run(Normality(), probs, actions)[-1] < 0.1

@@ -22,7 +22,7 @@ FROM_PYTHON = "an object given in Python"
 
 def is_users(score: Any) -> bool:
     """Whether this is an object or `file.py:factory`, rather than a name from the table."""
-    return not isinstance(score, str) or ":" in score
+    return not isinstance(score, str) or ":" in score or ".py" in score.lower()
 
 
 def score_name(score: Any, window: int | None = None) -> str:
