@@ -28,10 +28,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from numba.core.dispatcher import Dispatcher
 
 from turncoat.envs.simulator import Simulator
 from turncoat.store.sources import instructions, is_dunder, is_users_module, reached_by
-from turncoat.util.user_modules import is_users_file
+from turncoat.util.user_modules import imports_in, is_users_file
 
 MAX_PARTS = 2_000_000
 LONG = 1000  # a container with more items is hashed in one go, if they are plain
@@ -52,6 +53,8 @@ CLASS_NOTES = re.compile(
     r"__(module|doc|dict|weakref|slotnames|firstlineno|annotat\w+|orig_bases|parameters|signature"
     r"|static_attributes|dataclass_\w+|pydantic_(?!fields__|decorators__)\w+|abstractmethods)__"
 )
+# TorchScript numbers its classes in the order in which a process compiled them.
+SCRIPT_CLASS = re.compile(rb"__torch__[\w.]*(\n\w+)?")
 NATIVE_TYPE_FLAGS = 1 << 7 | 1 << 8  # CPython's DISALLOW_INSTANTIATION and IMMUTABLETYPE
 
 
@@ -124,11 +127,13 @@ class Contents:
         if isinstance(thing, FunctionType):
             given = [thing.__defaults__, thing.__kwdefaults__, thing.__closure__]
             if _is_users_function(thing):
+                self.modules.update(
+                    imports_in(thing.__code__, thing.__globals__.get("__package__"))
+                )
                 notes = {n: v for n, v in vars(thing).items() if not is_dunder(n)}
                 return "function", [thing.__code__, *given, reached_by(thing), notes]
             is_made = "<locals>" in thing.__code__.co_qualname and not _is_exported(thing)
-            code = thing.__code__
-            return f"{code.co_qualname}", given if is_made else [name]
+            return thing.__code__.co_qualname, given if is_made else [name]
         members = {n: v for n, v in vars(thing).items() if not CLASS_NOTES.fullmatch(n)}
         if _is_users_class(thing):
             return f"class {thing.__name__}", [thing.__bases__, *_by_name(members)]
@@ -239,7 +244,7 @@ def _wrapped(thing: Any) -> list[Any] | None:
         return [thing()]
     if kind is functools._lru_cache_wrapper:  # what it remembers may be older than its files
         return gc.get_referents(thing)
-    if hasattr(kind, "py_func") or kind.__module__.startswith("numba.core.registry"):
+    if issubclass(kind, Dispatcher):  # a Numba function
         return [thing.py_func, thing.targetoptions]
     if issubclass(kind, io.IOBase) and isinstance(name := getattr(thing, "name", None), str):
         return [name]
@@ -252,20 +257,24 @@ def _wrapped(thing: Any) -> list[Any] | None:
 
 def _script(compiled: Any) -> list[Any]:
     """TorchScript's own file, without the parts that tell where and when it was made."""
+    numbers: dict[bytes, bytes] = {}
+
+    def renumber(name: re.Match[bytes]) -> bytes:
+        return numbers.setdefault(name[0].replace(b"\n", b"."), b"class %d" % len(numbers))
+
     with zipfile.ZipFile(io.BytesIO(compiled.save_to_buffer())) as archive:
         names = [n for n in archive.namelist() if not n.endswith(("debug_pkl", "serialization_id"))]
-        numbering = re.compile(rb"___torch_mangle_\d+\.")
-        code = [numbering.sub(b"", archive.read(n)) for n in names if n.endswith((".py", ".pkl"))]
-        return [sorted(code), *(archive.read(n) for n in names if not n.endswith((".py", ".pkl")))]
+        return [SCRIPT_CLASS.sub(renumber, archive.read(name)) for name in names]
 
 
 def _attributes(thing: Any) -> dict[str, Any]:
+    kind = type(thing)
     try:
-        state: Any = object.__getstate__(thing) or {}
+        # A library may pickle only its constructor's arguments, as Gymnasium's EzPickle does.
+        state: Any = (kind if _is_ours(kind) else object).__getstate__(thing) or {}
     except TypeError:
         return {}
     found = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state
-    kind = type(thing)
     if not _is_ours(kind):
         return found
     return {

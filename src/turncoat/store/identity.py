@@ -26,17 +26,20 @@ def identify(*things: object) -> str:
     return _identity(Contents(things), set())
 
 
-def identify_in_use(thing: object, use: Callable[[], object]) -> str:
+def identify_in_use(
+    thing: object, use: Callable[[], object], apart_from: Collection[object] = ()
+) -> str:
     """Also covers the files that `use` reads, and leaves out what two like uses leave different.
 
     That is a count of calls, a clock, or a generator that nobody seeded.
     """
     with files_read():  # what is read only once is in the state from then on
         use()
-    before = Contents([thing]).parts
+    skipped = {id(each): ("skipped", each) for each in apart_from}
+    before = Contents([thing], dict(skipped)).parts
     with files_read() as read:
         use()
-    contents = Contents([thing])
+    contents = Contents([thing], dict(skipped))
     if len(before) == len(contents.parts):
         pairs = zip(before, contents.parts, strict=True)
         contents.parts = [part if part == earlier else "varies" for earlier, part in pairs]

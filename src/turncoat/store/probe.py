@@ -1,43 +1,91 @@
 """A few fixed steps off a team's usual path, which make its code and its env's show themselves."""
 
+import copy
+from contextlib import closing
 from typing import Annotated
 
 import numpy as np
 
-from turncoat.core.arrays import Floats, take_rows
+from turncoat.core.arrays import Floats
 from turncoat.core.choices import best_legal
 from turncoat.core.env import Env
 from turncoat.core.seeds import episode_seeds
-from turncoat.core.team import Sight, Team
+from turncoat.core.team import RandomTeam, Sight, Team
+from turncoat.envs.adapters.pool import ForeignEnvPool
+from turncoat.envs.simulator import Simulator
+from turncoat.store.identity import identify, identify_in_use, own_build
 from turncoat.util.errors import InputError
 
 SLIP_CHANCE = 0.25
+FIRST_STEPS = 4  # by then, code has loaded what it loads
 
 
 def stray(
-    env: Env, team: Team, episodes: int, steps: int
-) -> list[Annotated[Floats, "row agent action"]]:
-    """The team's scores on each step, while its agents now and then act at random.
+    env: Env, team: Team, episode: int = 0, steps: int = FIRST_STEPS
+) -> list[tuple[Sight, Annotated[Floats, "1 agent action"]]]:
+    """Each step's sight and scores, in an episode in which the agents sometimes act at random.
 
-    Unlike `play`, it stops after `steps`, and leaves the env holding its last episodes.
+    Unlike `play`, it stops after `steps`, and leaves the env holding the episode.
     """
-    rng = np.random.default_rng(0)
-    seeds = episode_seeds(0, "probe", min(episodes, env.batch_limit))
-    now, memory, scores = env.reset(seeds), team.start(len(seeds)), []
+    rng, seeds = np.random.default_rng(episode), episode_seeds(episode, "stray", 1)
+    now, memory, seen = env.reset(seeds), team.start(1), []
     actions = np.full(now.alive.shape, -1)
     for step in range(steps):
+        sight = Sight(now.obs, now.legal, now.alive, actions)
         try:
-            scored, memory = team.score(Sight(now.obs, now.legal, now.alive, actions), memory)
+            scored, memory = team.score(sight, memory)
             intended = team.choose(scored, now.legal, seeds, step)
         except InputError:
             break  # it may never be led here; a real failure shows in play
-        scores.append(scored)
+        seen.append((sight, scored))
         slips = best_legal(rng.random(now.legal.shape, np.float32), now.legal)
         actions = np.where(rng.random(intended.shape) < SLIP_CHANCE, slips, intended)
         now = env.step(actions)
-        running = np.flatnonzero(~(now.terminated | now.truncated))
-        if not running.size:
+        if now.terminated[0] or now.truncated[0]:
             break
-        env.keep(running)
-        now, memory, actions, seeds = take_rows((now, memory, actions, seeds), running)
-    return scores
+    return seen
+
+
+def users_team_identity(team: Team, env: Env) -> str:
+    """The env plays first, so that the files which it reads are not taken for the team's."""
+    sights = [sight for sight, _ in stray(env, team)]
+
+    def use() -> None:
+        memory = team.start(1)
+        for sight in sights:
+            _, memory = team.score(sight, memory)
+
+    return identify_in_use(team, use)
+
+
+def env_identity(env: Env) -> dict[str, str]:
+    """What a stored result must share with `env` to be about it. It resets a user's own Env."""
+    return {
+        "env": env.spec.name,
+        "env_version": env.spec.version,
+        "env_content": _content_of(env),
+        "turncoat": own_build(),
+    }
+
+
+def is_repeatable(env: Env) -> bool:
+    """Whether the same seed and actions are known to give the same episode."""
+    if not isinstance(env, ForeignEnvPool):
+        return True
+    return env._recipe.settings.check_seeding and env.spec.family != "smac"
+
+
+def _content_of(env: Env) -> str:
+    if isinstance(env, Simulator):
+        return identify(env)
+    if not isinstance(env, ForeignEnvPool):
+        return identify_in_use(env, lambda: stray(env, RandomTeam()))
+    recipe = env._recipe
+    if recipe.family == "smac":  # its release and arguments say all, and it is slow to start
+        return identify(recipe)
+    # An object is known by the copies that play, without the traces of its own earlier episodes.
+    is_copied = getattr(recipe.target, "func", None) is copy.deepcopy
+    with closing(ForeignEnvPool(recipe, env._layout, workers=1, batch_limit=1)) as here:
+        return identify_in_use(
+            here._workers, lambda: stray(here, RandomTeam()), [recipe.target] * is_copied
+        )

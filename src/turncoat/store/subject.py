@@ -13,14 +13,13 @@ from turncoat.core.options import Source
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.team import RandomTeam, Team
 from turncoat.envs import make_env, runs_foreign_code
-from turncoat.envs.simulator import Simulator
 from turncoat.envs.tree import TreeGame
 from turncoat.nets.user import as_team
 from turncoat.rollout import play
 from turncoat.store import zoo
-from turncoat.store.identity import identify, identify_in_use, own_build
+from turncoat.store.identity import identify, why_unknown
 from turncoat.store.importers import env_of_run, import_team
-from turncoat.store.probe import stray
+from turncoat.store.probe import env_identity, is_repeatable, stray, users_team_identity
 from turncoat.store.teams import TEAM_FILE, WEIGHTS_FILE, TeamCard, read_card, read_team
 from turncoat.store.weights import Weights, checksum, serialise
 from turncoat.util.arguments import user_path
@@ -30,8 +29,7 @@ from turncoat.util.file_use import files_read
 from turncoat.util.progress import tell
 from turncoat.util.runtime import computing_on
 
-# The episodes and steps of the probes that show what code loads, and how a team recovers.
-IDENTITY_PROBE, FINGERPRINT_PROBE = (2, 4), (16, 50)
+PROBES, PROBE_STEPS = 16, 50  # the episodes that a fingerprint rests on, and how far each strays
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,21 +52,24 @@ class Subject:
 
     @cached_property
     def fingerprint(self) -> str:
-        """What a stored attacker or monitor knows its team by, in any version of turncoat."""
+        """What a stored attacker or monitor knows its team by: its weights, or else its play."""
         team: Any = self.team
         if team.trainable:
             content = serialise(team.nets.state_dict()) + repr(team.layout).encode()
-        else:
-            sample = play(self.env, team, episode_seeds(0, "probe", 16), record=["scores"])
+        elif is_repeatable(self.env):
+            sample = play(self.env, team, episode_seeds(0, "probe", PROBES), record=["scores"])
             assert sample.scores is not None
             content = sample.scores.round(3).tobytes()
+        else:
+            content = (self.name if why_unknown(self._content) else self._content).encode()
         usual = checksum(content + f"{team.output} {team.samples}".encode())[:16]
-        if team.trainable or not self.is_users:
+        if team.trainable or not self.is_users or not is_repeatable(self.env):
             return usual
-        astray = stray(self.env, team, *FINGERPRINT_PROBE)
-        return f"{usual}-{checksum(b''.join(part.round(3).tobytes() for part in astray))[:8]}"
+        astray = [stray(self.env, team, episode, PROBE_STEPS) for episode in range(PROBES)]
+        content = b"".join(scores.round(3).tobytes() for steps in astray for _, scores in steps)
+        return f"{usual}-{checksum(content)[:8]}"
 
-    def recognises(self, fingerprint: str) -> bool:
+    def recognises(self, fingerprint: str | None) -> bool:
         """Whether a stored fingerprint is this team's. Older ones know only its clean play."""
         return fingerprint in (self.fingerprint, self.fingerprint.partition("-")[0])
 
@@ -78,29 +79,11 @@ class Subject:
 
         Ask before the team plays, since a user's code may fill caches as it does.
         """
-        env_like = self.source.env or self.spec.name
-        game = env_identity(self.env, env_like, self.opponent)
-        if self.is_users:
-            policy = identify_in_use(self.team, lambda: stray(self.env, self.team, *IDENTITY_PROBE))
-        else:
-            policy = identify(self.team)
-        return {"team": self.fingerprint, "team_content": policy} | game
+        return {"team": self.fingerprint, "team_content": self._content} | env_identity(self.env)
 
-
-def env_identity(env: Env, env_like: Any, opponent: str | Path | None = None) -> dict[str, str]:
-    """What a stored result must share with `env`, which `open_env` made from the other two."""
-    if isinstance(env, Simulator) or env.spec.family == "smac":
-        # Ours hold all that decides their play, and StarCraft II is too slow to start for this.
-        content = identify(env if isinstance(env, Simulator) else env.spec)
-    else:
-        with open_env(env_like, opponent, "cpu", workers=1) as fresh:
-            content = identify_in_use(fresh, lambda: stray(fresh, RandomTeam(), *IDENTITY_PROBE))
-    return {
-        "env": env.spec.name,
-        "env_version": env.spec.version,
-        "env_content": content,
-        "turncoat": own_build(),
-    }
+    @cached_property
+    def _content(self) -> str:
+        return users_team_identity(self.team, self.env) if self.is_users else identify(self.team)
 
 
 @contextmanager
