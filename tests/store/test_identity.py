@@ -87,6 +87,7 @@ def make():
             return RECOVERS if obs[1] else 0
         import later
         table = json.loads(open("table.json").read())
+        table += json.loads(open(f"maps/{obs[0]}.json").read() + open(f"wave_{obs[0]}.json").read())
         mood = os.getenv("TEAM_MOOD")
         return helpers.rules.act(LATE, default, NATIVE, SETTINGS, built, later.X, table, mood)
     return policy
@@ -97,6 +98,8 @@ def make():
     "later.py": "X = 1\n",
     "table.json": "[1]",
     "at_import.json": "[1]",
+    "maps/60.json": "[1]",
+    "wave_60.json": "[1]",
     "levels/a.json": "[1]",
     "levels/b.json": "[1]",
 }
@@ -148,6 +151,8 @@ def edit(name, old, new):
         ("later.py", "1", "2", {"team_content"}),
         ("table.json", "1", "2", {"team_content"}),
         ("at_import.json", "1", "2", {"team_content"}),
+        ("maps/60.json", "1", "2", {"team_content"}),
+        ("wave_60.json", "1", "2", {"team_content"}),
         ("factory.py", "late=1", "late=2", {"env_content"}),
         ("factory.py", "== 60", "== 61", {"env_content"}),
         ("lane.py", "late + 1", "late + 2", {"env_content", "env_version"}),
@@ -182,8 +187,9 @@ def test_only_the_variables_that_code_reads_count(project, monkeypatch):
     ]
 
 
-def test_play_and_comments_change_nothing(project):
+def test_play_comments_and_other_files_change_nothing(project):
     before = identity()
+    Path("results.json").touch()
     turncoat.evaluate(TEAM, env=ENV, episodes=3)
     for name in ("team.py", "factory.py"):
         Path(name).write_text("# A remark.\n" + Path(name).read_text())

@@ -55,6 +55,7 @@ CLASS_NOTES = re.compile(
 )
 # TorchScript numbers its classes in the order in which a process compiled them.
 SCRIPT_CLASS = re.compile(rb"__torch__[\w.]*(\n\w+)?")
+SCRIPT_CONSTANTS = re.compile(rb"(  \w+ : Final\[.*\n)+")  # which it takes from a set
 NATIVE_TYPE_FLAGS = 1 << 7 | 1 << 8  # CPython's DISALLOW_INSTANTIATION and IMMUTABLETYPE
 
 
@@ -255,23 +256,27 @@ def _wrapped(thing: Any) -> list[Any] | None:
     return None
 
 
-def _script(compiled: Any) -> list[Any]:
+def _script(compiled: Any) -> list[bytes]:
     """TorchScript's own file, without the parts that tell where and when it was made."""
     numbers: dict[bytes, bytes] = {}
 
     def renumber(name: re.Match[bytes]) -> bytes:
         return numbers.setdefault(name[0].replace(b"\n", b"."), b"class %d" % len(numbers))
 
+    def in_order(lines: re.Match[bytes]) -> bytes:
+        return b"".join(sorted(lines[0].splitlines(keepends=True)))
+
     with zipfile.ZipFile(io.BytesIO(compiled.save_to_buffer())) as archive:
         names = [n for n in archive.namelist() if not n.endswith(("debug_pkl", "serialization_id"))]
-        return [SCRIPT_CLASS.sub(renumber, archive.read(name)) for name in names]
+        files = [SCRIPT_CLASS.sub(renumber, archive.read(name)) for name in names]
+    return [SCRIPT_CONSTANTS.sub(in_order, file) for file in files]
 
 
 def _attributes(thing: Any) -> dict[str, Any]:
     kind = type(thing)
     try:
         # A library may pickle only its constructor's arguments, as Gymnasium's EzPickle does.
-        state: Any = (kind if _is_ours(kind) else object).__getstate__(thing) or {}
+        state: Any = (thing.__getstate__() if _is_ours(kind) else object.__getstate__(thing)) or {}
     except TypeError:
         return {}
     found = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state

@@ -4,12 +4,12 @@ import hashlib
 import os
 import re
 import uuid
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from turncoat.store.contents import Contents
 from turncoat.store.sources import own_build, release_of, sources_behind
-from turncoat.util.file_use import content_hash, files_named, files_read
+from turncoat.util.file_use import content_hash, files_named, files_read, with_kin
 from turncoat.util.user_modules import PACKAGE, is_users_file
 
 __all__ = ["identify", "identify_in_use", "own_build", "why_unknown"]
@@ -60,7 +60,9 @@ def _identity(contents: Contents, read: set[Path]) -> str:
     if reason := contents.unknown or why_unknown("\n".join(texts)):
         return f"unknown ({reason}) {uuid.uuid4().hex}"
     folders = {path.parent for path, _ in sources}
-    files = {*files_named(texts, folders), *_with_kin(read, folders)}
+    files = {path for path in read if not path.is_relative_to(PACKAGE)}
+    files |= {*with_kin([path for path in files if is_users_file(str(path))], folders)}
+    files |= files_named(texts, folders)
     reads_variables = any(each.reads_variables for each in (contents, *code))
     outside = (
         own_build(),
@@ -70,18 +72,3 @@ def _identity(contents: Contents, read: set[Path]) -> str:
         sorted((name, os.environ[name]) for name in texts & set(os.environ) if reads_variables),
     )
     return hashlib.sha256(ascii((contents.parts, outside)).encode()).hexdigest()[:24]
-
-
-def _with_kin(read: set[Path], folders: Collection[Path]) -> Iterator[Path]:
-    """Other episodes may load `level_7.json` for `level_2.json`, or any other of `levels/`."""
-    homes = {Path.cwd(), *folders}
-    for path in read:
-        if not path.is_relative_to(PACKAGE):
-            yield path
-        if is_users_file(str(path)) and path.is_file():
-            is_data_folder = path.parent not in homes and any(map(path.is_relative_to, homes))
-            shape = re.sub(r"\d+", "0", path.name)
-            for other in path.parent.iterdir():
-                is_alike = is_data_folder and other.suffix == path.suffix
-                if is_alike or re.sub(r"\d+", "0", other.name) == shape:
-                    yield other

@@ -17,20 +17,20 @@ from turncoat.store.identity import identify, identify_in_use, own_build
 from turncoat.util.errors import InputError
 
 SLIP_CHANCE = 0.25
-FIRST_STEPS = 4  # by then, code has loaded what it loads
+STEPS = 50
 
 
 def stray(
-    env: Env, team: Team, episode: int = 0, steps: int = FIRST_STEPS
+    env: Env, team: Team, episode: int = 0
 ) -> list[tuple[Sight, Annotated[Floats, "1 agent action"]]]:
     """Each step's sight and scores, in an episode in which the agents sometimes act at random.
 
-    Unlike `play`, it stops after `steps`, and leaves the env holding the episode.
+    Unlike `play`, it stops after `STEPS`, and leaves the env holding the episode.
     """
     rng, seeds = np.random.default_rng(episode), episode_seeds(episode, "stray", 1)
     now, memory, seen = env.reset(seeds), team.start(1), []
     actions = np.full(now.alive.shape, -1)
-    for step in range(steps):
+    for step in range(STEPS):
         sight = Sight(now.obs, now.legal, now.alive, actions)
         try:
             scored, memory = team.score(sight, memory)

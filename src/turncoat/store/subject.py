@@ -29,7 +29,7 @@ from turncoat.util.file_use import files_read
 from turncoat.util.progress import tell
 from turncoat.util.runtime import computing_on
 
-PROBES, PROBE_STEPS = 16, 50  # the episodes that a fingerprint rests on, and how far each strays
+PROBES = 16  # the episodes that a fingerprint rests on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,7 @@ class Subject:
         usual = checksum(content + f"{team.output} {team.samples}".encode())[:16]
         if team.trainable or not self.is_users or not is_repeatable(self.env):
             return usual
-        astray = [stray(self.env, team, episode, PROBE_STEPS) for episode in range(PROBES)]
+        astray = [stray(self.env, team, episode) for episode in range(PROBES)]
         content = b"".join(scores.round(3).tobytes() for steps in astray for _, scores in steps)
         return f"{usual}-{checksum(content)[:8]}"
 
