@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def lasting_imports() -> Iterator[None]:
-    """Modules are never garbage, and looking through PyTorch's takes a third of its import."""
+    """Modules are never garbage, and looking through PyTorch's slows its import by a quarter."""
     gc.disable()
     try:
         yield

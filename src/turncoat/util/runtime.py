@@ -1,8 +1,6 @@
 """How numerical work runs: on which device, and on one thread, since cores go to separate jobs."""
 
-import ctypes
 import functools
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 from turncoat.util.errors import InputError
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+_thread_pools = functools.cache(ThreadpoolController)  # it searches the loaded libraries
 
 
 @contextmanager
@@ -28,18 +26,7 @@ def computing_on(device: str) -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with _prepare_process().limit(limits=1):
+        with _thread_pools().limit(limits=1):
             yield
     finally:
         torch.set_num_threads(threads)
-
-
-@functools.cache
-def _prepare_process() -> ThreadpoolController:
-    if platform.libc_ver()[0] == "glibc":
-        # By default glibc returns each large temporary to the kernel, and faulting it in again
-        # takes a third of a learner's time.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
-        libc.mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
-    return ThreadpoolController()
