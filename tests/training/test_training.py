@@ -1,17 +1,24 @@
 import csv
 import json
+import shutil
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 import turncoat
+from support import FIXTURES
+from support.commands import command_of, run
 from support.games import Repeated
+from support.shields import Shields
 from turncoat.learn.algorithms import ALGORITHMS
 from turncoat.learn.trainer import Trainer
+from turncoat.rollout import play
 from turncoat.store.teams import read_card
 from turncoat.util.errors import InputError
 
@@ -127,6 +134,47 @@ def test_a_resumed_actor_critic_ends_as_an_unbroken_one(tmp_path, monkeypatch):
     assert read_card(tmp_path / "broken").checksum == read_card(tmp_path / "whole").checksum
 
 
+def test_rewards_in_double_precision_train_the_same_team(tmp_path, monkeypatch):
+    def train(dtype):
+        def cast(*arguments, **options):
+            episodes = play(*arguments, **options)
+            return replace(episodes, rewards=episodes.rewards.astype(dtype))
+
+        monkeypatch.setattr("turncoat.learn.trainer.play", cast)
+        turncoat.train("battle:3m", steps=200, settings=SMALL, out=tmp_path / dtype)
+        return read_card(tmp_path / dtype).checksum
+
+    assert train("float32") == train("float64")
+
+
+def test_a_team_trained_against_our_own_prey_opens(tmp_path):
+    turncoat.train("tag", opponent="own", steps=50, settings=SMALL, out=tmp_path)
+    assert turncoat.evaluate(tmp_path, episodes=2).episodes == 2
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+@pytest.mark.parametrize("folder", ["stopped/vdn", "stopped/mappo"])
+def test_a_learner_that_a_release_stored_resumes(release, folder, tmp_path, monkeypatch):
+    shutil.copytree(FIXTURES / release / folder, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setattr(
+        "turncoat.training.from_scratch.output_folder", lambda *_: nullcontext(tmp_path)
+    )
+    before = (tmp_path / "curve.csv").read_text()
+    result = run(*command_of(folder), "--out", tmp_path)
+    assert result.exit_code == 0 and "Resuming from step 48" in result.stderr
+    after = (tmp_path / "curve.csv").read_text()
+    assert after.startswith(before) and len(after) > len(before)
+
+
+def test_a_finished_run_is_reused_only_for_the_same_environment(tmp_path):
+    first, again = (
+        turncoat.train(Shields(), steps=20, settings=SMALL, out=tmp_path) for _ in range(2)
+    )
+    assert first == again
+    with pytest.raises(InputError, match="another run"):
+        turncoat.train(Shields(scale=-1), steps=20, settings=SMALL, out=tmp_path)
+
+
 def test_a_diverging_loss_stops_training_with_a_message(tmp_path):
     env = Repeated(lambda actions, step, coins: 1e38 * coins, steps=2)
     with pytest.raises(InputError, match="NaN or infinite"):
@@ -151,7 +199,6 @@ def test_training_on_cuda(algo, tmp_path):
     assert on_gpu.return_mean == pytest.approx(on_cpu.return_mean, abs=0.5)
 
 
-@pytest.mark.slow
 def test_qmix_learns_3m(tmp_path):
     assert (
         turncoat.train("battle:3m", until_win_rate=0.9, steps=500_000, out=tmp_path).win_rate > 0.87

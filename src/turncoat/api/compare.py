@@ -48,8 +48,10 @@ def compare(options: CompareOptions) -> Comparison:
         return compare_into(folder, audits, (str(first), str(second)))
 
 
-def compare_into(folder: Path, audits: tuple[Audit, Audit], labels: tuple[str, str]) -> Comparison:
-    write_comparison(*audits, labels, folder)
+def compare_into(
+    folder: Path, audits: tuple[Audit, Audit], labels: tuple[str, str], verdict: str = ""
+) -> Comparison:
+    write_comparison(*audits, labels, folder, verdict)
     first, second = map(ComparedAudit.of, labels, audits)
     return Comparison(first=first, second=second, report=str(folder / "report.html"))
 

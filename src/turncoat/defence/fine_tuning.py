@@ -1,12 +1,13 @@
 """Makes a learner out of a trained team."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from turncoat.core.choices import legal_softmax
+from turncoat.core.env import Env
 from turncoat.core.seeds import episode_seeds
 from turncoat.learn.algorithms import ALGORITHMS, TeamSettings, with_changes
 from turncoat.learn.settings import QSettings
@@ -25,21 +26,31 @@ POLICY_TUNING: dict[str, Any] = {
     "entropy_weight": 0.01,
 }
 TUNING = {"mappo": POLICY_TUNING, "qmix": Q_TUNING, "vdn": Q_TUNING, "iql": Q_TUNING}
+AGENT_STEPS = 45_000_000  # shared among the agents, so that a larger team takes no longer
+SLOW_ENV_STEPS = 200_000
 ROUND_STEPS, BATCHES_PER_ROUND = 6400, 4
 SAMPLE_EPISODES = 32
 FAITHFULNESS = 0.8  # how often a Q-team's new policy takes the action that the team would have
+
+
+def default_steps(env: Env) -> int:
+    return AGENT_STEPS // env.spec.n_agents if env.is_fast else SLOW_ENV_STEPS
+
+
+def trainable(subject: Subject) -> NetworkTeam:
+    if not subject.team.trainable:
+        raise InputError(
+            f"{subject.name} cannot be fine-tuned: harden takes our own teams, and checkpoints of "
+            "PyMARL, EPyMARL or HARL that play on the environment's own observations."
+        )
+    return cast(NetworkTeam, subject.team)
 
 
 def tuning(
     subject: Subject, algo: str, steps: int, changes: Mapping[str, Any]
 ) -> tuple[str, TeamSettings]:
     """The algorithm's own name, and its settings."""
-    team, env = subject.team, subject.env
-    if not isinstance(team, NetworkTeam):
-        raise InputError(
-            f"{subject.name} cannot be fine-tuned: harden takes our own teams, and checkpoints of "
-            "PyMARL, EPyMARL or HARL that play on the environment's own observations."
-        )
+    team, env = trainable(subject), subject.env
     algo = look_up("algorithm", algo, {name: name for name in TUNING})
     defaults, tuned = ALGORITHMS[algo].settings_for(env, steps), dict(TUNING[algo])
     if isinstance(defaults, QSettings):
@@ -55,9 +66,8 @@ def tuning(
 
 
 def trainer_for(subject: Subject, settings: TeamSettings, seed: int) -> Trainer:
-    """It coaches a copy of the team."""
-    team = subject.team
-    assert isinstance(team, NetworkTeam)
+    """It trains a copy of the team."""
+    team = trainable(subject)
     learns_policy = not isinstance(settings, QSettings)
     model = new_model(subject.spec, settings, seed, list(team.nets), sees_budget=learns_policy)
     if learns_policy and team.output == "q":

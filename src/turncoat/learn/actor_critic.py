@@ -55,13 +55,13 @@ def fix_targets(model: Model, batch: Batch, settings: ActorCriticSettings) -> Ta
     """TD(λ) returns, and the generalised advantages that they imply, standardised."""
     has_value = batch.is_step | batch.alive.any(axis=1)
     values = model["critic"](batch.state).cpu().numpy() * has_value[:, None]
-    traces = np.full_like(values, settings.trace)
-    returns = lambda_returns(batch.rewards, values, traces, batch.is_step, settings.discount)[:, 0]
-    advantages = returns - values[:, 0]
+    lambdas = np.full_like(values, settings.trace)
+    returns = lambda_returns(batch.rewards, values, lambdas, batch.is_step, settings.discount)
+    advantages = (returns - values)[:, 0]
     on_steps = advantages[batch.is_step]
     advantages = (advantages - on_steps.mean()) / (on_steps.std() + np.float32(1e-6))
     log_probs = _taken(_log_policy(model, batch), batch) if settings.clip else None
-    return Targets(batch.tensor(returns), batch.tensor(advantages), log_probs)
+    return Targets(batch.tensor(returns[:, 0]), batch.tensor(advantages), log_probs)
 
 
 def actor_critic_loss(

@@ -94,9 +94,9 @@ def q_loss(model: Model, target: Model, batch: Batch, settings: QSettings) -> Te
 
     # One head for the team, or one per agent. Returns pass straight through a head that is dead.
     has_value = batch.alive if settings.mixer == "iql" else batch.alive.any(axis=1, keepdims=True)
-    traces = np.where(has_value, np.float32(settings.trace), np.float32(1))
+    lambdas = np.where(has_value, np.float32(settings.trace), np.float32(1))
     returns = lambda_returns(
-        batch.rewards, values * has_value, traces, batch.is_step, settings.discount
+        batch.rewards, values * has_value, lambdas, batch.is_step, settings.discount
     )
     counted = batch.tensor(has_value & batch.is_step[:, None])
     errors = (taken - batch.tensor(returns)).square()

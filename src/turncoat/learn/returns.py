@@ -12,11 +12,11 @@ from turncoat.core.arrays import Bools, Floats
 def lambda_returns(
     rewards: Annotated[Floats, "moment"],
     values: Annotated[Floats, "moment head"],
-    traces: Annotated[Floats, "moment head"],
+    lambdas: Annotated[Floats, "moment head"],
     is_step: Annotated[Bools, "moment"],
     discount: float,
 ) -> Annotated[Floats, "moment head"]:
-    """G(t) = r(t) + γ [(1 - λ) V(t+1) + λ G(t+1)], with λ = traces[t+1].
+    """G(t) = r(t) + γ [(1 - λ) V(t+1) + λ G(t+1)], with λ = lambdas[t+1].
 
     Trajectories lie end to end. At the last moment of each, G = V, which the caller has set to
     zero unless it bootstraps.
@@ -25,8 +25,8 @@ def lambda_returns(
     for moment in range(len(values) - 1, -1, -1):
         for head in range(values.shape[1]):
             if is_step[moment]:
-                trace = traces[moment + 1, head]
-                ahead = (1 - trace) * values[moment + 1, head] + trace * returns[moment + 1, head]
+                lam = lambdas[moment + 1, head]
+                ahead = (1 - lam) * values[moment + 1, head] + lam * returns[moment + 1, head]
                 returns[moment, head] = rewards[moment] + discount * ahead
             else:
                 returns[moment, head] = values[moment, head]

@@ -36,12 +36,8 @@ class QSettings(LearnerSettings):
     target_updates: int | None = Field(default=None, ge=1, le=10**11)
     exploration_steps: int = Field(default=30_000, ge=1, le=10**11)  # over which ε falls from 1
     final_exploration: float = Field(default=0.03, ge=0, le=1)
-    exploration_hold: int = Field(
-        default=1, ge=1, le=10**6
-    )  # steps for which a random action stays
-    rewarded_share: float = Field(
-        default=0.0, ge=0, le=1
-    )  # the least share of a batch with any reward
+    exploration_hold: int = Field(default=1, ge=1, le=10**6)  # steps that a random action lasts
+    rewarded_share: float = Field(default=0.0, ge=0, le=1)  # of a batch, at the least
     qtran_opt_weight: float = Field(default=1.0, ge=0, le=1e6)
     qtran_nopt_weight: float = Field(default=1.0, ge=0, le=1e6)
 

@@ -1,10 +1,13 @@
 """Lets a learner's team play, and feeds the learner what happened."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Annotated
 
 from torch import nn
 
+from turncoat.core.arrays import Floats
 from turncoat.core.attack import Attack
 from turncoat.core.env import Env, EnvSpec
 from turncoat.core.episodes import Episodes
@@ -44,6 +47,9 @@ def new_model(
 
 
 class Trainer:
+    # The rewards to learn from, where they are not the environment's own.
+    rewards_of: Callable[[Episodes], Annotated[Floats, "episode step"]] | None = None
+
     def __init__(
         self,
         env: Env,
@@ -98,7 +104,8 @@ class Trainer:
         self.episodes += len(episodes)
         self.steps += int(episodes.lengths.sum())
         budgets = (threat or Threat(budget=0)).budgets(seeds) if self._sees_budget else None
+        seen = replace(episodes, rewards=self.rewards_of(episodes)) if self.rewards_of else episodes
         fresh = team_trajectories(
-            episodes, self.env.spec, self.team.layout, self.settings.clock, budgets
+            seen, self.env.spec, self.team.layout, self.settings.clock, budgets
         )
         return episodes, self.learner.learn(fresh)

@@ -27,7 +27,7 @@ class Trajectory(NamedTuple):
     alive: Annotated[Bools, "moment agent"]
     state: Annotated[Floats, "moment state"]
     rewards: Annotated[Floats, "moment"]  # zero at the last
-    # Charged at the learner's prices of the day, so that replay outlives a change of price.
+    # Weighted as a batch is drawn, so that the replay outlives a change of the multipliers.
     costs: Annotated[Floats, "moment cost"] | None = None
     # How many agents may take another action than the last one, which then means "pass".
     allowance: Annotated[Ints, "moment"] | None = None
@@ -135,7 +135,7 @@ def team_trajectories(
                 actions=np.concatenate([episodes.intended[steps], no_action + 1])[moment, agent],
                 alive=alive,
                 state=states,
-                rewards=np.append(episodes.rewards[steps], np.float32(0)),
+                rewards=np.append(episodes.rewards[steps], 0).astype(np.float32),
             )
         )
     return trajectories

@@ -22,8 +22,10 @@ def write_report(audit: Audit, replays: Replays, folder: Path) -> None:
     _write(folder, "audit.html", [Side("", audit)], viewer=viewer, about_replays=about)
 
 
-def write_comparison(first: Audit, second: Audit, labels: tuple[str, str], folder: Path) -> None:
-    """Any two audits side by side, such as a team's before and after hardening."""
+def write_comparison(
+    first: Audit, second: Audit, labels: tuple[str, str], folder: Path, verdict: str = ""
+) -> None:
+    """Any two audits side by side, under a `verdict` on both, such as whether hardening worked."""
     labels = shorten(labels[0], LABEL_WIDTH), shorten(labels[1], LABEL_WIDTH)
     if labels[0] == labels[1]:
         labels = f"{labels[0]} (1)", f"{labels[1]} (2)"
@@ -31,6 +33,7 @@ def write_comparison(first: Audit, second: Audit, labels: tuple[str, str], folde
         folder,
         "comparison.html",
         [Side(labels[0], first), Side(labels[1], second)],
+        verdict=verdict,
         differences=sections.differences(first, second),
         overlay=by_audit([first, second], labels) if first.measure == second.measure else None,
     )

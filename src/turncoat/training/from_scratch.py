@@ -3,7 +3,6 @@
 import math
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 from turncoat.analysis.intervals import Interval
 from turncoat.analysis.outcomes import Performance
@@ -13,17 +12,19 @@ from turncoat.learn.algorithms import ALGORITHMS, with_changes
 from turncoat.learn.trainer import Trainer, new_model
 from turncoat.nets.agent import InputLayout
 from turncoat.store.output import output_folder
+from turncoat.store.probe import env_identity
 from turncoat.store.subject import open_env
-from turncoat.store.teams import TEAM_FILE, TeamScore, read_card, read_team
 from turncoat.training.run import (
+    CONFIRM_EPISODES,
     RESUME_FILE,
     CheckResult,
     TrainingRun,
     describe,
+    finish,
     perform,
     summary_writer,
+    training_command,
 )
-from turncoat.util.command_line import command_line
 from turncoat.util.errors import InputError, look_up
 from turncoat.util.files import Document
 
@@ -31,9 +32,8 @@ RESULT_FILE = "result.json"
 GOAL_PATIENCE = 10  # with a goal, the default steps are this many times the usual
 SLOW_ENV_SHARE = 0.2  # of the default steps
 CHECK_EPISODES = 128
+NEAR_TOP = 0.85  # a win rate above which a check cannot tell a good team from a lucky one
 TRAINING_PER_CHECK = 3  # training episodes for each one played to check
-CONFIRM_EPISODES = 1000
-FEWEST_EPISODES = 100
 
 
 class Trained(Document):
@@ -60,20 +60,12 @@ class EvaluationCallback:
 
     def __call__(self) -> CheckResult:
         result = self._perform("check", CHECK_EPISODES)
-        contends = self._selection_score(result) > self.best
-        if not contends and not self._meets_goal(result, margin=0):
-            return CheckResult(result, self._selection_score(result))
-        if self._meets_goal(result, margin=0) or result.success >= self._closer_look:
+        contends = self._selection_score(result) > self.best and (result.win_rate or 0) >= NEAR_TOP
+        if contends or self._meets_goal(result, margin=0):
             result = self._perform("confirmation", CONFIRM_EPISODES)
-        self.best = max(self.best, self._selection_score(result))
-        return CheckResult(
-            result, self._selection_score(result), self._meets_goal(result, margin=0.75)
-        )
-
-    @property
-    def _closer_look(self) -> float:
-        """Near the top, 128 episodes cannot tell a good team from a lucky one."""
-        return 0.85 if self.trainer.env.spec.has_wins else math.inf
+        score = self._selection_score(result)
+        self.best = max(self.best, score)
+        return CheckResult(result, score, self._meets_goal(result, margin=0.75))
 
     def _meets_goal(self, result: Performance, margin: float) -> bool:
         """`margin` is a share of the interval's lower arm, so that fresh episodes confirm it."""
@@ -100,28 +92,22 @@ class EvaluationCallback:
 def train_team(options: TrainOptions) -> Trained:
     started = time.perf_counter()
     algorithm = look_up("algorithm", options.algo, ALGORITHMS)
-    steps, settings, opponent = options.steps, options.settings, options.opponent
-    seed, device, tensorboard = options.seed, options.device, options.tensorboard
-    if tensorboard:
+    if options.tensorboard:
         summary_writer()
-    with open_env(options.env, opponent, device, options.workers) as game:
-        spec, goal = game.spec, parse_goal(game, options)
+    with open_env(options.env, options.opponent, options.device, options.workers) as game:
+        spec, goal, seed = game.spec, parse_goal(game, options), options.seed
         scale = (GOAL_PATIENCE if goal else 1) * (1 if game.is_fast else SLOW_ENV_SHARE)
-        length = steps or round(algorithm.steps * scale)
-        chosen = with_changes(algorithm.settings_for(game, length), settings or {})
-        layout = InputLayout(last_action=chosen.last_action)
-        trainer = Trainer(game, new_model(spec, chosen, seed), layout, chosen, seed, device)
-        typed = {
-            "algo": algorithm.name,
-            "steps": steps,
-            **dict(GoalOptions.within(options)),
-            "set": [f"{name}={value}" for name, value in (settings or {}).items()],
-            "opponent": opponent,
-            "seed": seed,
-        }
-        command = command_line("train", spec.name, typed)
-        card = describe(trainer, algorithm.name, length, command, opponent)
-        job = card.model_dump(include={"env", "env_version", "algo", "settings", "seed", "steps"})
+        steps = options.steps or round(algorithm.steps * scale)
+        settings = with_changes(algorithm.settings_for(game, steps), options.settings or {})
+        model, layout = (
+            new_model(spec, settings, seed),
+            InputLayout(last_action=settings.last_action),
+        )
+        trainer = Trainer(game, model, layout, settings, seed, options.device)
+        command = training_command("train", spec.name, options.changed(algo=algorithm.name))
+        card = describe(trainer, algorithm.name, steps, command, options.opponent)
+        job = card.model_dump(include={"algo", "settings", "seed", "steps"})
+        job |= env_identity(game)
         with output_folder(options.out, "train", job | {"goal": goal}) as folder:
             if (folder / RESULT_FILE).is_file():
                 return Trained.read(folder / RESULT_FILE)
@@ -130,16 +116,15 @@ def train_team(options: TrainOptions) -> Trained:
                 trainer=trainer,
                 folder=folder,
                 card=card,
-                steps=card.steps,
                 check_episodes=TRAINING_PER_CHECK
                 * game.affordable(CHECK_EPISODES)
                 * (1 if game.is_fast else 3),
                 play_round=lambda: trainer.play_round()[1],
-                judge=EvaluationCallback(trainer, goal),
-                tensorboard=tensorboard,
+                check=EvaluationCallback(trainer, goal),
+                tensorboard=options.tensorboard,
             )
             curve, reached = run.run("Training")
-            final = finish(folder, trainer, device, CONFIRM_EPISODES if goal else FEWEST_EPISODES)
+            final = finish(folder, trainer, thorough=goal is not None)
             result = Trained(
                 env=spec.name,
                 algo=algorithm.name,
@@ -151,22 +136,6 @@ def train_team(options: TrainOptions) -> Trained:
             result.write(folder / RESULT_FILE)
             (folder / RESUME_FILE).unlink()
             return result
-
-
-def finish(
-    folder: Path, trainer: Trainer, device: str, fewest: int = FEWEST_EPISODES
-) -> Performance:
-    """Score the stored team on fresh episodes, and record that on its card.
-
-    A brief run is scored on as many episodes as it trained on, but no fewer than `fewest`.
-    """
-    env = trainer.env
-    team, _ = read_team(folder, env.spec, device)
-    episodes = min(env.affordable(CONFIRM_EPISODES, at_least=50), max(trainer.episodes, fewest))
-    final = perform(env, team, trainer.seed, "final score", episodes)
-    score = TeamScore(**final.model_dump(include=set(TeamScore.model_fields)))
-    read_card(folder).model_copy(update={"score": score}).write(folder / TEAM_FILE)
-    return final
 
 
 def parse_goal(env: Env, goal: GoalOptions) -> tuple[str, float] | None:
