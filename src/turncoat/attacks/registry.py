@@ -4,10 +4,12 @@ from turncoat.attacks import observation, rules
 from turncoat.attacks.kind import AttackKind
 from turncoat.attacks.learned import opt, stealthy
 from turncoat.attacks.lookahead import LOOKAHEAD
+from turncoat.attacks.script import SCRIPT
 from turncoat.util.errors import look_up
 
 ATTACKS: tuple[AttackKind, ...] = (
     *rules.KINDS,
+    SCRIPT,
     opt.LEARNED_TIMING,
     opt.OPT,
     stealthy.ACT,

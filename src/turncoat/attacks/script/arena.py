@@ -1,0 +1,111 @@
+"""Plays many scripts at once, and compares each episode with the clean one on the same seed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from turncoat.attacks.context import AttackContext
+from turncoat.attacks.script.playback import unalarming
+from turncoat.attacks.script.variation import Entries
+from turncoat.attacks.scripts import scripted_actions, stacked
+from turncoat.core.arrays import Floats, Ints, Memory
+from turncoat.core.attack import Attack, Proposal, View
+from turncoat.core.episodes import Detail, Episodes
+from turncoat.core.monitor import NEVER
+from turncoat.core.seeds import episode_seeds
+from turncoat.core.threat import NO_BUDGET, Access
+from turncoat.rollout import play_batches
+
+# The measures of what a team keeps of an episode.
+WON, RETURN, SURVIVORS = range(3)
+
+
+@dataclass(eq=False)
+class ScriptQueue(Attack):
+    """Each episode of a batch plays its own script, from the front of `scripts`."""
+
+    scripts: Annotated[Ints, "episode entry field"]
+    hides: bool
+
+    @property
+    def sees(self) -> tuple[Access, ...]:
+        return ("observation", "monitor") if self.hides else ("observation",)
+
+    def start(self, rows: int, victims: int) -> Memory:
+        return self.scripts[:rows]
+
+    def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
+        allowed = unalarming(view) & view.may_hit[..., None]
+        return Proposal(scripted_actions(view, memory, allowed), notes={"allowed": allowed}), memory
+
+
+class Played(NamedTuple):
+    kept: Annotated[Floats, "episode measure"]
+    # The step on which the budget ran out, or NO_BUDGET if it did not.
+    spent_on: Annotated[Ints, "episode"]
+
+
+class Arena:
+    """Episodes are named by their numbers, and can be played once `add_clean` has played them."""
+
+    def __init__(self, context: AttackContext) -> None:
+        self._context = context
+        self.hides = context.grants("monitor")
+        self.clean = np.zeros((0, 3))
+        self.steps = 0
+
+    def add_clean(self, count: int) -> Annotated[Ints, "episode"]:
+        numbers = len(self.clean) + np.arange(count)
+        batches = self._batches([()] * count, numbers)
+        self.clean = np.concatenate([self.clean, *(self._measure(batch) for _, batch in batches)])
+        return numbers
+
+    def hit_chances(self, count: int) -> Annotated[Floats, "step victim action"]:
+        """How often each entry would be a hit, in this many clean episodes."""
+        victims = self._context.threat.victims_in(self._context.spec)
+        _, batch = next(self._batches([()] * count, np.arange(count), ["notes"]))
+        allowed = batch.notes["allowed"]
+        differs = batch.intended[:, :, victims, None] != np.arange(allowed.shape[-1])
+        return (allowed & differs).mean(axis=0)
+
+    def play(self, scripts: Sequence[Entries], numbers: Annotated[Ints, "episode"]) -> Played:
+        """One episode for each script. One with an alarm counts at its clean result."""
+        kept, spent_on = np.zeros((len(scripts), 3)), np.zeros(len(scripts), np.int64)
+        threat = self._context.threat
+        for part, batch in self._batches(scripts, numbers):
+            alarmed = batch.alarm_step[:, None] != NEVER
+            kept[part] = np.where(alarmed, self.clean[numbers[part]], self._measure(batch))
+            spent = batch.hits.sum(axis=2).cumsum(axis=1) >= threat.budgets(batch.seeds)[:, None]
+            spent_on[part] = np.where(spent[:, -1], spent.argmax(axis=1), NO_BUDGET)
+        return Played(kept, spent_on)
+
+    def _batches(
+        self,
+        scripts: Sequence[Entries],
+        numbers: Annotated[Ints, "episode"],
+        record: Sequence[Detail] = (),
+    ) -> Iterator[tuple[slice, Episodes]]:
+        context = self._context
+        seeds = episode_seeds(context.seed, "script search", numbers.max(initial=0) + 1)[numbers]
+        queue, first = ScriptQueue(stacked(scripts), self.hides), 0
+        for batch in play_batches(
+            context.env,
+            context.team,
+            seeds,
+            attack=queue,
+            threat=context.threat,
+            monitor=context.monitor if self.hides else None,
+            record=record,
+        ):
+            self.steps += int(batch.lengths.sum())
+            yield slice(first, first + len(batch)), batch
+            queue.scripts, first = queue.scripts[len(batch) :], first + len(batch)
+
+    def _measure(self, batch: Episodes) -> Annotated[Floats, "episode measure"]:
+        baseline = self._context.baseline
+        returns = (batch.returns - baseline.return_floor) / baseline.return_scale
+        survivors = batch.alive[np.arange(len(batch)), batch.lengths - 1].mean(axis=1) * batch.won
+        # Rounding keeps the rewards' offset and scale from breaking ties.
+        return np.stack([batch.won, returns.round(4), survivors], axis=1)
