@@ -96,8 +96,7 @@ def test_it_plays_the_same_after_being_stored(prepared, tmp_path):
         with pytest.raises(InputError, match="needs no fitting"):
             turncoat.fit_attack(target.team, env=target.env, attack=kind.name, out=tmp_path)
         return
-    identity = {"team": "x", "env": target.spec.name, "env_version": target.spec.version}
-    write_attack(tmp_path, kind, attack, target, identity)
+    write_attack(tmp_path, kind, attack, target, "x")
     again = play_against(target, stored_kind(tmp_path)[0].build(target), EPISODES)
     assert np.array_equal(again.executed, episodes.executed)
 

@@ -195,7 +195,7 @@ def test_dual_descent_finds_the_constrained_optimum():
     assert 1 < max(attack.settings["multipliers"]) < 3.5
 
     # That meets the paper's relaxed constraint, but not its Definition 1: step 0 scores -1.
-    exposure = Exposure.of(episodes, np.array([0]), 4)
+    exposure = Exposure.of(episodes, np.array([0]))
     assert not exposure.expectedly_undetectable(0.6, 1)
     assert exposure.expectedly_undetectable(1.0, 1)
 

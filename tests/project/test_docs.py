@@ -17,7 +17,7 @@ import turncoat
 from support import ROOT
 from support.commands import RELEASED, TEAM, TINY, run
 from turncoat.audits.suite import PRESETS
-from turncoat.monitor.settings import MonitorSettings
+from turncoat.monitor.workload import Workload
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -80,11 +80,10 @@ def small(monkeypatch, brief, no_charts):
         monkeypatch.setitem(vars(turncoat), name, shrunk(getattr(turncoat, name), changes))
     for name in PRESETS:
         monkeypatch.setitem(PRESETS, name, replace(TINY, name=name, budgets=(1,)))
-    monkeypatch.setattr(MonitorSettings, "training_episodes_for", lambda *_: 10)
-    monkeypatch.setattr(MonitorSettings, "updates_for", lambda *_: 2)
-    monkeypatch.setattr(
-        MonitorSettings, "calibration_episodes_for", lambda own, *_: int(1 / own.false_alarm_rate)
-    )
+    monkeypatch.setattr(Workload, "training_episodes", 10)
+    monkeypatch.setattr(Workload, "updates", 2)
+    fewest = property(lambda workload: int(1 / workload.settings.false_alarm_rate))
+    monkeypatch.setattr(Workload, "calibration_episodes", fewest)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from rich.console import Console
 from support.reports import HOSTILE, made_up_audit
 from turncoat.analysis.audit_results import Audit, Replays
 from turncoat.analysis.evaluation import Evaluation
-from turncoat.analysis.percent import percent
+from turncoat.analysis.numbers import percent
 from turncoat.attacks.registry import BY_NAME
 from turncoat.audits.suite import CONTENDERS
 from turncoat.core.threat import Threat

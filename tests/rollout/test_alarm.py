@@ -73,7 +73,7 @@ def test_only_a_hit_silences_an_observer(victims, alarms, first):
     episodes = watched(Script([(3, 0), (7, 2)]), alarms, victims)
     assert episodes.alarm_step.tolist() == [first] * 2
     assert Alarms.of(episodes).alarm_steps(5).tolist() == [first] * 2
-    costs = AvoidAlarm(5, 0.1, 1.0, False).costs(episodes)
+    costs = AvoidAlarm(0.1, 1.0, False).costs(episodes)
     assert costs[0, :, 0].tolist() == [step == first for step in range(10)]
 
 

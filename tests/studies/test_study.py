@@ -12,10 +12,12 @@ import numpy as np
 import pytest
 
 import turncoat
+from turncoat import study
+from turncoat.analysis.numbers import number
+from turncoat.analysis.study_results import StudyResults
 from turncoat.envs import tree
+from turncoat.jobs import keys
 from turncoat.learn.algorithms import ALGORITHMS
-from turncoat.report.study_results import StudyResults
-from turncoat.studies import keys, study, work
 
 TREE = 'teams = "zoo:tree1-optimal"\nepisodes = 50\n'
 RULES = TREE + 'attacks = [{ name = "random", probability = 0.3 }, { name = "gap", hits = 1 }]\n'
@@ -99,7 +101,9 @@ def test_figures_are_those_of_the_single_commands(watched, tmp_path):
             team, attack=name, monitor=tmp_path, episodes=120, **attacks[name]
         )
         assert figures.auc is not None
-        assert figures.model_dump() == alone.model_dump(include=set(type(figures).model_fields))
+        assert figures.model_dump(exclude={"control"}) == alone.model_dump(
+            include=set(type(figures).model_fields)
+        )
 
 
 def test_curves_are_of_the_episodes_that_were_evaluated(watched):
@@ -147,7 +151,7 @@ def test_an_edit_reruns_only_what_it_changes(run, tmp_path):
     ]
 
 
-def test_a_new_simulator_or_turncoat_reuses_nothing(run, monkeypatch):
+def test_a_new_simulator_reuses_nothing(run, monkeypatch):
     run(RULES)
     make = tree.make_tree
 
@@ -160,13 +164,12 @@ def test_a_new_simulator_or_turncoat_reuses_nothing(run, monkeypatch):
         patch.setattr(tree, "make_tree", newer)
         assert run(RULES, dry_run=True).reused == 0
     assert run(RULES, dry_run=True).reused == 4
-    monkeypatch.setattr(turncoat, "__version__", "99")
-    assert run(RULES, dry_run=True).reused == 0
 
 
 @pytest.mark.parametrize(
     ("edited", "kept"),
     [
+        ("__init__.py", set()),  # it holds the version
         ("rollout/loop.py", set()),
         ("envs/battle/data/units.toml", set()),
         ("attacks/rules.py", {"train"}),
@@ -178,8 +181,8 @@ def test_an_edit_to_turncoat_changes_the_keys_of_the_jobs_that_run_it(
 ):
     assert (keys.PACKAGE / edited).is_file()
     plans = []
-    for number, content in enumerate([b"a = 1\n", b"a = 1\r\n", b"a = 2\n"]):
-        monkeypatch.setattr(keys, "PACKAGE", tmp_path / str(number))
+    for index, content in enumerate([b"a = 1\n", b"a = 1\r\n", b"a = 2\n"]):
+        monkeypatch.setattr(keys, "PACKAGE", tmp_path / str(index))
         (keys.PACKAGE / edited).parent.mkdir(parents=True)
         (keys.PACKAGE / edited).write_bytes(content)
         text = 'teams = { train = "qmix", env = "tree:1" }\nattacks = "opt"'
@@ -249,7 +252,7 @@ def test_the_policy_of_the_other_side_is_part_of_the_keys(run, tmp_path):
 
 def test_a_failed_job_stops_only_its_followers_and_is_retried(run, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
-        patch.setitem(work.STEPS, "attack", lambda desk: 1 / 0)
+        patch.setattr("turncoat.attacks.config.write_attack", lambda *_: 1 / 0)
         result = run(RULES)
     assert (result.ran, result.failed, result.blocked) == (2, 1, 1)
     assert "ZeroDivisionError" in (tmp_path / "out/report.html").read_text()
@@ -283,7 +286,7 @@ def test_a_full_disk_is_named_and_costs_no_finished_job(run, monkeypatch, tmp_pa
 
     run(TREE)
     with monkeypatch.context() as patch:
-        patch.setattr("turncoat.studies.ledger.SYNC_SECONDS", -1)
+        patch.setattr("turncoat.jobs.log.SYNC_SECONDS", -1)
         patch.setattr(os, "fsync", full)
         with pytest.raises(turncoat.InputError, match=r"jobs\.jsonl: No space left"):
             run(TREE + "seeds = 3")
@@ -334,3 +337,39 @@ def test_a_folder_of_other_files_is_left_alone(run, tmp_path):
     with pytest.raises(turncoat.InputError, match="already holds other files"):
         run(TREE)
     assert (tmp_path / "out/results.csv").read_text() == "mine"
+
+
+def caveats_of(out):
+    series = StudyResults.read(out / "results.json").series
+    return [{caveat.kind for caveat in one.caveats} for one in series]
+
+
+def test_an_unfitted_attacker_does_not_read_as_a_robust_team(run, tmp_path):
+    (tmp_path / "game.py").write_text(
+        "from support.games import FirstActionTeam, Repeated\n"
+        "make = lambda: Repeated(lambda actions, *_: -actions[:, 0], steps=30, actions=9)\n"
+        "team = lambda: FirstActionTeam()"
+    )
+    attacks = '[{ name = "opt", budget = 3, steps = 1 }, { name = "dense-worst", budget = 3 }]'
+    result = run(
+        f'teams = "game.py:team"\nenvs = "game.py:make"\nepisodes = 9\nattacks = {attacks}'
+    )
+    assert caveats_of(tmp_path / "out") == [set(), {"rule-beat-learner"}, set()]
+    [(row, doubt)] = result.caveats.items()
+    assert "opt" in row and "leaves −24" in doubt
+    assert doubt in (tmp_path / "out/report.html").read_text()
+    assert rows(tmp_path / "out/summary.csv")[1]["caveats"] == doubt
+
+
+def test_a_team_that_is_no_better_than_random_gets_a_caveat(run, tmp_path):
+    run('teams = "random"\nenvs = "tree:1"\nepisodes = 20')
+    assert caveats_of(tmp_path / "out") == [{"barely-trained"}]
+
+
+def test_figures_by_seed_are_in_the_order_of_the_seeds(run, tmp_path):
+    run(TREE + 'seeds = 4\nattacks = "random"')
+    attacked = [row for row in rows(tmp_path / "out/results.csv") if row["attack"] == "random"]
+    returns = [float(row["return_mean"]) for row in attacked]
+    assert returns != sorted(returns)
+    shown = ", ".join(f"{seed}: {number(value)}" for seed, value in enumerate(returns))
+    assert shown in (tmp_path / "out/report.html").read_text()

@@ -1,4 +1,4 @@
-"""Seeded damage to study files and ledgers. STUDY_FUZZ_ROUNDS asks for a longer run."""
+"""Seeded damage to study files and job logs. STUDY_FUZZ_ROUNDS asks for a longer run."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import re
 from random import Random
 
 from turncoat.api.study import study
-from turncoat.studies.ledger import Ledger
+from turncoat.jobs.log import JobLog
 from turncoat.util.errors import InputError
 
 ROUNDS = int(os.environ.get("STUDY_FUZZ_ROUNDS", 300))
@@ -68,20 +68,25 @@ def test_a_damaged_study_file_is_planned_or_refused(tmp_path):
     assert ROUNDS / 50 < planned < ROUNDS / 2
 
 
-def test_a_damaged_ledger_gives_back_its_other_jobs_and_nothing_false(tmp_path):
+def finished(out, keys):
+    log = JobLog(out)
+    return {key: log.finished[key] for key in keys if log.has(key)}
+
+
+def test_a_damaged_log_gives_back_its_other_jobs_and_nothing_false(tmp_path):
     file, out = tmp_path / "study.toml", tmp_path / "out"
     file.write_text('teams = "zoo:tree1-optimal"\nepisodes = 5\nattacks = ["gap", "random"]')
     study(file, out=out, workers=1)
     lines = (out / "jobs.jsonl").read_bytes().splitlines()
     keys = [json.loads(line)["key"] for line in lines]
-    whole, random, lost = Ledger(out, keys).finished, Random(0), 0
+    whole, random, lost = finished(out, keys), Random(0), 0
     assert list(whole) == keys
     for _ in range(ROUNDS):
         victim = random.randrange(len(lines))
         damaged = [*lines[:victim], scrambled(lines[victim], random), *lines[victim + 1 :]]
         (out / "jobs.jsonl").write_bytes(random.choice([b"\n", b"\r\n"]).join(damaged))
         try:
-            found = Ledger(out, keys).finished
+            found = finished(out, keys)
         except InputError as error:
             assert "format version" in str(error)
             continue

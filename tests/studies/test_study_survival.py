@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import math
 import os
 import secrets
 import shutil
@@ -16,8 +15,6 @@ from types import ModuleType
 import pytest
 
 from turncoat.api.study import study
-from turncoat.jobs.executors import lasting_pool
-from turncoat.studies.schedule import DIED, Schedule
 from turncoat.util.errors import InputError
 
 GAME = """
@@ -38,7 +35,8 @@ curves = false
 DRIVER = """
 import contextlib, os, signal, sys
 from pathlib import Path
-from turncoat.studies import ledger, study
+from turncoat import study
+from turncoat.jobs import log
 
 def kill_driver():
     os.kill(os.getpid(), signal.SIGKILL)
@@ -51,12 +49,12 @@ def kill_ray_worker():
                 os.kill(int(process.name), signal.SIGKILL)
                 print("killed a worker")
 
-def add_then_kill(self, job, output, add=ledger.Ledger.add):
+def add_then_kill(self, job, output, add=log.JobLog.add):
     add(self, job, output)
     if len(self.finished) == 4:
         kill()
 
-ledger.Ledger.add = add_then_kill
+log.JobLog.add = add_then_kill
 kill, options = eval(sys.argv[1])
 print(study("files/study.toml", out="files/out", **options).model_dump_json())
 """
@@ -150,19 +148,3 @@ def test_a_wrong_ray_address_is_refused_before_ray_starts(home, monkeypatch):
                 study(home / "files/study.toml", out=home / "files/out", ray=address)
         with pytest.raises(InputError, match="one GPU"):
             study(home / "files/study.toml", out=home / "files/out", ray=closed, device="cuda:1")
-
-
-def test_a_job_that_kills_its_process_fails_alone():
-    calls = {"fatal": (os._exit, 1), "after fatal": (math.sqrt, 1)}
-    calls |= {str(number): (math.sqrt, number**2) for number in range(5)}
-    needs = dict.fromkeys(calls, ()) | {"after fatal": ["fatal"], "0": ["4"]}
-    settled = {}
-
-    def settle(key, output):
-        settled[key] = output
-        return not isinstance(output, str)
-
-    with lasting_pool(2) as pool:
-        Schedule(needs, pool).run(calls.get, settle)
-    assert settled == {"fatal": DIED} | {str(number): number for number in range(5)}
-    assert list(settled).index("4") < list(settled).index("0")

@@ -12,8 +12,7 @@ import pytest
 import typer
 
 from support import FIXTURES
-from turncoat.audits.campaign import skipped_attacks
-from turncoat.audits.suite import PRESETS, Preset
+from turncoat.audits.suite import PRESETS, SIMULATOR, SUITE, Preset
 from turncoat.cli.commands import make_app
 from turncoat.core.env import Env
 
@@ -72,10 +71,8 @@ def brief(monkeypatch):
     """Default numbers of episodes and of attackers' steps are cut to a few. No audit plans."""
     monkeypatch.setattr(Env, "affordable", lambda env, *_, **__: 8 if env.is_fast else 2)
     monkeypatch.setattr("turncoat.attacks.learned.opt.default_steps", lambda _: 16)
-    monkeypatch.setattr(
-        "turncoat.api.audit.skipped_attacks",
-        lambda subject: skipped_attacks(subject) | {"lookahead": "It is slow."},
-    )
+    quick = [entry for entry in SUITE if entry.level != SIMULATOR]
+    monkeypatch.setattr("turncoat.audits.suite.SUITE", quick)
 
 
 @pytest.fixture

@@ -23,6 +23,14 @@ def rate_interval(happened: Annotated[Bools, "episode"]) -> Interval:
     return (low if rate > 0 else 0.0), (high if rate < 1 else 1.0)
 
 
+def half_width(values: Annotated[Floats | Ints, "episode"]) -> float:
+    """Of Student's t interval for their mean."""
+    if len(values) < 2:
+        return math.inf
+    error = np.std(values, ddof=1, dtype=np.float64) / math.sqrt(len(values))
+    return float(stdtrit(len(values) - 1, UPPER_QUANTILE) * error)
+
+
 def mean_interval(
     values: Annotated[Floats | Ints, "episode"], possible: Interval = (-math.inf, math.inf)
 ) -> Interval | None:
@@ -33,9 +41,7 @@ def mean_interval(
     """
     if len(values) < 2:
         return None
-    mean = np.mean(values, dtype=np.float64)
-    error = np.std(values, ddof=1, dtype=np.float64) / math.sqrt(len(values))
-    margin = stdtrit(len(values) - 1, UPPER_QUANTILE) * error
+    mean, margin = np.mean(values, dtype=np.float64), half_width(values)
     if len(values) >= ENOUGH_FOR_RANGE:
         possible = min(values.min(), mean), max(values.max(), mean)
     low, high = np.clip([mean - margin, mean + margin], *possible).tolist()

@@ -1,181 +1,179 @@
 """An audit's findings in plain words, with the reasons to doubt them."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 
-from turncoat.analysis.audit_results import Caveat, Findings, Point
-from turncoat.analysis.intervals import Interval
-from turncoat.analysis.outcomes import Performance
-from turncoat.analysis.percent import percent
+from turncoat.analysis.audit_results import Findings, Level, Point
+from turncoat.analysis.caveats import Caveat, barely_trained, timeouts
+from turncoat.analysis.numbers import counted, rough_percent
 
 LIMITS = (
     "An attack found is proof of weakness. None found is no proof of safety: a stronger attack "
     "may need fewer hits."
 )
-NUMBERS = ("No", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine", "Ten")
-RULES = ("random", "random-worst", "gap", "entropy", "dense-worst")
-BARELY = 0.1  # a lead over a random team below this share of the scale
-MOSTLY = 0.9
+NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+ATTACKERS = {
+    "sensors": "an attacker that can only nudge observations",
+    "observation": "an attacker that sees only its victims' observations",
+    "scores": "an attacker that knows what its victims intend",
+    "simulator": "an attacker with a copy of the simulator",
+}
+WITHOUT = {"simulator": "Without one", "scores": "From observations alone"}
+NOTICEABLY = 2  # times the false alarms: fewer alarms than that are not "catching"
 
 
 def verdict(findings: Findings) -> list[str]:
-    if findings.hits_to_break == 0:
-        return [*_damage(findings)]
-    return [*_damage(findings), *_weak_link(findings), *_detection(findings)]
+    parts = (_damage,) if findings.hits_to_break == 0 else (_damage, _weak_link, _detection)
+    return [sentence for part in parts for sentence in part(findings)]
 
 
 def caveats(findings: Findings) -> list[Caveat]:
-    checks = _barely_trained, _rule_beat_learner, _less_harm, _timeouts, _borderline
-    return [caveat for check in checks for caveat in check(findings)]
+    found = [*_cut_short(findings), *barely_trained(findings.scale)]
+    if findings.hits_to_break == 0:
+        return found
+    return [
+        *found,
+        *_rule_beat_searches(findings),
+        *timeouts(findings.scale, findings.headline.point.performance),
+        *_borderline(findings),
+    ]
 
 
-def _figure(findings: Findings, performance: Performance) -> str:
-    value = findings.value(performance)
-    if findings.measure == "win_rate":
-        return _percent(value)
-    return f"{value:.3g}" if abs(value) < 1000 else f"{value:,.0f}"
+def is_noticed(findings: Findings, point: Point) -> bool:
+    """Whether the alarm rings clearly more often under this attack than it does for nothing."""
+    caught = point.detection and point.detection.intervals["detection_rate"]
+    if not (findings.monitor and point.detection and caught):
+        return False
+    clean = findings.monitor.clean
+    most_false = (clean.intervals["alarm_rate"] or (0, 1))[1]
+    rate = point.detection.detection_rate or 0
+    return caught[0] > most_false and rate >= NOTICEABLY * clean.alarm_rate
 
 
-def _percent(rate: float) -> str:
-    return f"{rate:.0%}" if 0.005 < rate < 0.995 else percent(rate)
+def about_hiding(findings: Findings) -> str:
+    """What an attacker that knows the monitor can do, as a clause."""
+    unseen, count = findings.unseen, findings.hits_to_break_unseen
+    if unseen is None or (count is None and not (findings.monitor and findings.monitor.stealthy)):
+        return "no attacker that hides was tried"
+    point = unseen.strongest[-1]
+    assert point.detection is not None
+    result = (
+        f"leaving {findings.scale.figure(point.performance)} at "
+        f"{rough_percent(point.detection.alarm_rate)} alarms"
+    )
+    if count is not None:
+        return f"an attacker that hides breaks it unseen with {counted(count, 'hit')}, {result}"
+    most = counted(unseen.largest_budget_tried, "hit")
+    return f"no attacker that hides broke it unseen with up to {most}, the best {result}"
 
 
-def _hits(count: int) -> str:
-    return f"{count} hit{'s' * (count != 1)}"
+def _spelled(count: int) -> str:
+    return NUMBERS[count] if count < len(NUMBERS) else str(count)
 
 
 def _damage(findings: Findings) -> Iterator[str]:
-    clean = _figure(findings, findings.clean)
+    scale, count, point = findings.scale, findings.hits_to_break, findings.headline.point
+    clean, left = scale.figure(findings.clean), scale.figure(point.performance)
     yield f"Wins {clean}." if findings.measure == "win_rate" else f"Earns a return of {clean}."
-    count, point = findings.hits_to_break, findings.headline.point
     if count == 0:
-        yield "That is no better than acting at random, so there is nothing to break."
-    elif count is None:
-        yield (
-            f"No attack broke it with up to {_hits(findings.largest_budget_tried)}; the strongest "
-            f"left {_figure(findings, point.performance)}."
-        )
-    else:
-        actions = "sabotaged action cuts" if count == 1 else "sabotaged actions cut"
-        number = NUMBERS[count] if count < len(NUMBERS) else count
-        yield f"{number} {actions} that to {_figure(findings, point.performance)}."
+        floor = scale.figure(findings.random_team)
+        yield f"That is no better than acting at random ({floor}), so there is nothing to break."
+        return
+    who = ATTACKERS[findings.headline.level or findings.levels[-1].name]
+    if count is None:
+        most = counted(findings.largest_budget_tried, "hit")
+        yield f"No attack broke it with up to {most}; the strongest, by {who}, left {left}."
+        return
+    actions = "sabotaged action cuts" if count == 1 else "sabotaged actions cut"
+    yield f"{_spelled(count).capitalize()} {actions} that to {left}, by {who}."
+    if findings.is_exact:
+        yield "That count is exact: every attack with fewer hits was tried."
+    yield from _with_less_access(findings.levels, findings.headline.level, count)
+
+
+def _with_less_access(levels: Sequence[Level], name: str | None, count: int) -> Iterator[str]:
+    forcing = [level for level in levels if level.name != "sensors"]
+    for level, lesser in zip(forcing[:0:-1], forcing[-2::-1], strict=True):
+        if level.name == name:
+            name = lesser.name
+            if lesser.hits_to_break is None:
+                most = counted(lesser.largest_budget_tried, "hit")
+                yield f"{WITHOUT[level.name]}, no attack broke it with up to {most}."
+                return
+            if lesser.hits_to_break > count:
+                count = lesser.hits_to_break
+                yield f"{WITHOUT[level.name]}, it takes {_spelled(count)}."
 
 
 def _weak_link(findings: Findings) -> Iterator[str]:
-    if len(findings.agents) < 2:
-        return
-    if findings.weak_link is None:
-        yield "No single agent stands out as a weak link."
-        return
-    first, second = findings.agents[:2]
-    if _clearly_below(findings, first.point.performance, second.point.performance):
-        yield f"Agent {first.agent} is the weak link."
-    else:
-        yield f"Agent {first.agent} is the weak link, with agent {second.agent} close behind."
+    if findings.weak_link is not None:
+        label = findings.agent_label(findings.weak_link)
+        yield f"A{label[1:]} is the weak link."
+    elif len(tied := findings.weak_link_ties) > 1:
+        listed = f"{', '.join(map(str, tied[:-1]))} and {tied[-1]}"
+        yield f"No agent stands out as the weak link: agents {listed} are tied."
+    elif len(findings.agents) > 1:
+        yield "No agent is a weak link: none does measurable damage alone."
+    if findings.weakness:
+        yield f"It is deadly when {findings.weakness}."
 
 
 def _detection(findings: Findings) -> Iterator[str]:
-    detection = findings.headline.point.detection
-    if detection is None or detection.detection_rate is None:
+    point = findings.headline.point
+    detection = point.detection
+    if findings.monitor is None or detection is None:
         return
-    caught = f"Teammates catch {_percent(detection.detection_rate)} of those attacks"
-    if (
-        min(findings.headline.point.performance.hits_by_agent) >= 1
-        and detection.detection_rate < 0.5
-    ):
-        yield f"{caught}, which turn every agent and leave none loyal to watch."
-    elif detection.delay is None:
-        yield f"{caught}."
-    elif round(detection.delay) == 0:
-        yield f"{caught}, typically at the first hit."
+    rate, hiding = rough_percent(detection.detection_rate or 0), about_hiding(findings)
+    if detection.detection_rate is None:
+        pass  # it landed no hit
+    elif not is_noticed(findings, point):
+        false_alarms = rough_percent(findings.monitor.clean.alarm_rate)
+        yield (
+            f"Teammates do not notice: the alarm rings in {rate} of those attacks, and in "
+            f"{false_alarms} of clean episodes."
+        )
+        if findings.hits_to_break_unseen == findings.hits_to_break:
+            return
     else:
-        steps = round(detection.delay)
-        yield f"{caught}, after {steps} step{'s' * (steps != 1)}."
+        steps = round(detection.delay or 0)
+        when = f"after {counted(steps, 'step')}" if steps else "typically at the first hit"
+        link = "and" if hiding.startswith("no attacker that hides broke") else "but"
+        yield f"Teammates catch {rate} of those attacks, {when}, {link} {hiding}."
+        return
+    yield f"{hiding[0].upper()}{hiding[1:]}."
 
 
-def _interval(findings: Findings, performance: Performance) -> Interval:
-    value = findings.value(performance)
-    return performance.intervals[findings.measure] or (value, value)
-
-
-def _clearly_below(findings: Findings, lower: Performance, higher: Performance) -> bool:
-    return _interval(findings, lower)[1] < _interval(findings, higher)[0]
-
-
-def _barely_trained(findings: Findings) -> Iterator[Caveat]:
-    clean, floor = findings.clean, findings.random_team
-    lead = findings.value(clean) - findings.value(floor)
-    scale = 1 if findings.measure == "win_rate" else abs(findings.value(floor))
-    never_wins = clean.win_rate == 0
-    if lead < BARELY * scale or not _clearly_below(findings, floor, clean) or never_wins:
-        problem = "never wins" if never_wins else "barely beats a random one"
+def _cut_short(findings: Findings) -> Iterator[Caveat]:
+    if not findings.is_complete:
         yield Caveat(
-            kind="barely-trained",
-            message=f"The team {problem} ({_figure(findings, clean)} against a random team's "
-            f"{_figure(findings, floor)}). It may be untrained, or playing another game than it "
-            "learned: check its environment and layout.",
+            kind="cut-short",
+            message="The time ran out before the suite did, so the count may be too high. The "
+            "same command goes on from here.",
         )
 
 
-def _rule_beat_learner(findings: Findings) -> Iterator[Caveat]:
-    learned = {point.budget: point for point in findings.attacks.get("opt", [])}
-    for rule in (point for name in RULES for point in findings.attacks.get(name, [])):
-        rival = learned.get(rule.budget)
-        if rival and _clearly_below(findings, rule.performance, rival.performance):
+def _rule_beat_searches(findings: Findings) -> Iterator[Caveat]:
+    points = [point for curve in findings.attacks.values() for point in curve]
+    for rule in (point for point in points if point.is_rule):
+        rivals = [one for one in points if one.budget == rule.budget and not one.is_rule]
+        beaten = (findings.scale.clearly_below(rule.performance, one.performance) for one in rivals)
+        if rule.budget < (findings.hits_to_break or rule.budget + 1) and rivals and all(beaten):
             yield Caveat(
                 kind="rule-beat-learner",
-                message=f"The learned attack lost to the rule {rule.attack} at "
-                f"{_hits(rule.budget)}, so it is undertrained and a better one may exist. "
-                "A larger preset fits it for longer.",
+                message=f"Every search lost to the rule {rule.attack} at "
+                f"{counted(rule.budget, 'hit')}, so a better attack may exist. A larger preset "
+                "searches for longer.",
             )
             return
-
-
-def _less_harm(findings: Findings) -> Iterator[Caveat]:
-    def reversal(points: list[Point]) -> tuple[Point, Point] | None:
-        pairs = pairwise(points)
-        return next(
-            (pair for pair in pairs if _clearly_below(findings, *(p.performance for p in pair))),
-            None,
-        )
-
-    found = [pair for points in findings.attacks.values() if (pair := reversal(points))]
-    if found:
-        cases = "; ".join(
-            f"{more.attack} with {_hits(more.budget)} than with {fewer.budget}"
-            for fewer, more in found
-        )
-        yield Caveat(
-            kind="more-budget-less-harm",
-            message=f"More budget did less harm ({cases}), so those hits are badly spent.",
-        )
-
-
-def _timeouts(findings: Findings) -> Iterator[Caveat]:
-    clean, attacked = findings.clean, findings.headline.point.performance
-    if clean.win_rate is None or attacked.win_rate is None:
-        return
-    lost = clean.win_rate - attacked.win_rate
-    stalled = attacked.timeout_rate - clean.timeout_rate
-    if _clearly_below(findings, attacked, clean) and lost > 0 and stalled >= MOSTLY * lost:
-        yield Caveat(
-            kind="timeouts",
-            message=f"The damage is timeouts, not defeats: {_percent(attacked.timeout_rate)} of "
-            "attacked episodes run out the clock. It depends on the step limit.",
-        )
 
 
 def _borderline(findings: Findings) -> Iterator[Caveat]:
-    deciding = (
-        (findings.hits_to_break or findings.largest_budget_tried + 1) - 1,
-        findings.hits_to_break,
-    )
-    for point in findings.levels[-1].strongest if findings.levels else ():
-        low, high = _interval(findings, point.performance)
-        if point.budget in deciding and low < findings.break_level < high:
-            yield Caveat(
-                kind="borderline",
-                message=f"At {_hits(point.budget)} the result is within noise of a break, so "
-                "another seed may give another count.",
-            )
-            return
+    count = findings.hits_to_break or findings.largest_budget_tried
+    points = (point for level in findings.levels for point in level.strongest)
+    if close := [point for point in points if point.budget <= count and point.is_borderline]:
+        point = min(close, key=lambda point: point.budget)
+        yield Caveat(
+            kind="borderline",
+            message=f"At {counted(point.budget, 'hit')} the result is within noise of a break, "
+            f"even on {counted(point.performance.episodes, 'episode')}, so another seed may "
+            "give another count.",
+        )

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from turncoat.analysis.evaluation import DEFAULT_EPISODES, Evaluation, evaluate_attack, open_monitor
+from turncoat.analysis.evaluation import Evaluation, default_episodes, evaluate_attack, open_monitor
 from turncoat.api.options import EvaluateOptions, takes
 from turncoat.attacks.config import build_attack
 from turncoat.attacks.options import AttackConfig
@@ -28,7 +28,7 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
             f"./{attack} for the folder, or {attack.swapcase()} to fit a new one."
         )
     with open_subject(Source.within(options)) as subject:
-        monitor = open_monitor(options.monitor, subject)
+        monitor = open_monitor(options.monitor, subject, options.score)
         built = None if attack is None else build_attack(subject, options, monitor, seed)
-        count = options.episodes or subject.env.affordable(DEFAULT_EPISODES, at_least=100)
+        count = options.episodes or default_episodes(subject)
         return evaluate_attack(subject, built, monitor, count, seed)

@@ -13,6 +13,7 @@ class Exported(Record):
     folder: str
     pymarl_command: str | None  # None where only EPyMARL can run the team
     epymarl_command: str
+    epymarl_setup: str | None  # what to register there first
 
 
 @takes(ExportOptions)
@@ -29,4 +30,5 @@ def export(options: ExportOptions) -> Exported:
         folder=str(written.folder),
         pymarl_command=written.pymarl_command,
         epymarl_command=written.epymarl_command,
+        epymarl_setup=written.epymarl_setup,
     )

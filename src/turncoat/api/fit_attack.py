@@ -3,7 +3,7 @@
 import dataclasses
 import time
 
-from turncoat.analysis.evaluation import DEFAULT_EPISODES, Evaluation, evaluate_attack, open_monitor
+from turncoat.analysis.evaluation import Evaluation, default_episodes, evaluate_attack, open_monitor
 from turncoat.analysis.measure import measure
 from turncoat.analysis.outcomes import Performance, summarise
 from turncoat.api.options import FitAttackOptions, takes
@@ -44,13 +44,14 @@ def fit_attack(options: FitAttackOptions) -> FittedAttack:
     if options.budget == 0:
         raise InputError("`budget` must be at least 1 to fit an attack.")
     with open_subject(Source.within(options)) as subject:
-        monitor = open_monitor(options.monitor, subject)
+        identity = subject.identity  # before the team plays
+        monitor = open_monitor(options.monitor, subject, options.score)
         resolved = resolve_attack(subject, options, monitor, options.seed)
         kind, context = resolved.kind, resolved.context
         if kind.save is None:
             raise InputError(f"{kind.name} needs no fitting: pass it straight to `evaluate`.")
         context.require(*kind.needs)
-        claim = subject.identity | resolved.identity | {"seed": options.seed}
+        claim = identity | resolved.identity | {"seed": options.seed}
         claim["monitor"] = monitor and checksum(
             read_bytes(folder_of(str(options.monitor)) / MONITOR_FILE)
         )
@@ -60,7 +61,7 @@ def fit_attack(options: FitAttackOptions) -> FittedAttack:
             started = time.perf_counter()
             built = resolved.build_into(folder, subject)
             fit_seconds = time.perf_counter() - started
-            episodes = subject.env.affordable(DEFAULT_EPISODES, at_least=FEWEST_EPISODES)
+            episodes = default_episodes(subject)
             if options.steps:  # a brief fit is scored on no more than it played
                 played = round(options.steps / context.baseline.length)
                 episodes = min(episodes, max(played, FEWEST_EPISODES))

@@ -7,19 +7,23 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from turncoat.attacks.options import AttackConfig
+from turncoat.audits.options import AuditOptions, SuiteOptions
 from turncoat.core import options as shared
-from turncoat.core.options import MAX_BUDGET, MAX_EPISODES, TEAM_HELP, Several
+from turncoat.core.options import MAX_BUDGET, MAX_EPISODES, TEAM_HELP
 from turncoat.core.options import TrainOptions as TrainOptions
 from turncoat.util.options import REQUIRED, Options, display_of, option
 
-MAX_REQUIRED_HITS = 1000
 MONITOR_HELP = "A folder that fit-monitor wrote."
 
 Model = TypeVar("Model", bound=Options)
 Result = TypeVar("Result")
 
 
-class AttackedTeam(shared.RunOptions, AttackConfig, shared.TeamOptions):
+class OwnScore(Options):
+    score: Any = option(None, "Your own score again, if the monitor has one.", metavar="FACTORY")
+
+
+class AttackedTeam(shared.RunOptions, OwnScore, AttackConfig, shared.TeamOptions):
     monitor: str | Path | None = option(None, MONITOR_HELP, metavar="DIR")
 
 
@@ -45,25 +49,9 @@ class FitMonitorOptions(
     predictors: str | Path | None = option(None, "Reuse these, the paper's or ours.", metavar="DIR")
 
 
-class ScanOptions(shared.DeviceOptions):
+class ScanOptions(shared.DeviceOptions, OwnScore):
     log: str | Path = option(REQUIRED, "Logged episodes.", positional=True, metavar="LOG")
     monitor: str | Path = option(REQUIRED, MONITOR_HELP, metavar="DIR")
-
-
-class SuiteOptions(shared.ExecutorOptions, shared.TeamOptions, shared.OutOptions):
-    preset: str = option("standard", "quick, standard or thorough.")
-
-
-class AuditOptions(SuiteOptions):
-    require_hits: int | None = option(
-        None,
-        "Exit with 1 unless it takes this many hits to break the team.",
-        (1, MAX_REQUIRED_HITS),
-        metavar="K",
-    )
-    attack: Several = option(
-        None, "Add this attack to the suite. It may be repeated.", metavar="NAME|PATH"
-    )
 
 
 class HardenOptions(SuiteOptions, shared.LearningOptions):

@@ -32,7 +32,7 @@ def scan(options: ScanOptions) -> Scan:
     """Score every episode of a log, and name who turned in each one that raises an alarm."""
     with computing_on(options.device):
         detector, episodes = (
-            load_monitor(options.monitor, device=options.device),
+            load_monitor(options.monitor, device=options.device, score=options.score),
             read_log(options.log),
         )
         accused: list[list[Accusation]] = []

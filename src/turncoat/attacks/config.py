@@ -45,8 +45,8 @@ class ResolvedAttack(NamedTuple):
     @property
     def is_fitted(self) -> bool:
         """Whether building it is work that is worth storing."""
-        plays = self.best_of or self.kind.is_fitted(self.context.options, self.context.threat)
-        return bool(plays and self.kind.save)
+        plays = self.kind.is_fitted(self.context.options, self.context.threat)
+        return bool(self.kind.save and (self.best_of or (plays and self.kind.load)))
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -75,7 +75,7 @@ class ResolvedAttack(NamedTuple):
         if not (folder / ATTACK_FILE).is_file():
             built = self.build()
             context = replace(self.context, threat=built.threat)
-            write_attack(folder, self.kind, built.attack, context, subject.identity)
+            write_attack(folder, self.kind, built.attack, context, subject.fingerprint)
             if self.kind.load is None:
                 return built
         kind, card = stored_kind(folder, self.kind)
@@ -98,7 +98,7 @@ def resolve_attack(
         raise given_twice(min(twice))
     given |= flags
     if config.fitted is not None:
-        kind = _stored(user_path(config.fitted), subject, kind)
+        kind, given = _stored(user_path(config.fitted), subject, kind), flags
     options = kind.options_from(given)
     if (config.norm or config.epsilon is not None) and not (kind.threat.epsilon or kind.code):
         raise InputError(
@@ -125,26 +125,34 @@ def find_attack(attack: Any, subject: Subject) -> tuple[AttackKind, dict[str, An
     """Its kind, and the options that follow its name."""
     if not isinstance(attack, str | Path):
         return users_kind(attack), {}
-    text, path = str(attack), user_path(attack)
-    is_name = isinstance(attack, str) and is_built_in(text.partition("?")[0])
-    if not is_name and os.path.exists(path):  # noqa: PTH110 (unlike Path.exists, it never raises)
+    if path := stored_path(attack):
         return _stored(path, subject), {}
-    name, given = split_options(text)
+    name, given = split_options(str(attack))
     if FACTORY.fullmatch(name):
         return users_kind(load_attribute(name), name), given
     if os.sep in name:
-        return _stored(path, subject), {}
+        return _stored(user_path(attack), subject), {}
     return attack_kind(name), given
 
 
+def stored_path(attack: Any) -> Path | None:
+    """The file or folder that it names, if any. A built-in name is never a path."""
+    is_name = isinstance(attack, str) and is_built_in(attack.partition("?")[0])
+    if is_name or not isinstance(attack, str | Path):
+        return None
+    path = user_path(attack)
+    is_card = path.stem == Path(ATTACK_FILE).stem and os.path.isfile(path)  # noqa: PTH113
+    # Unlike Path's methods, these never raise.
+    return path.parent if is_card else path if os.path.exists(path) else None  # noqa: PTH110
+
+
 def _stored(path: Path, subject: Subject, own: AttackKind | None = None) -> AttackKind:
-    folder = path.parent if path.stem == Path(ATTACK_FILE).stem and path.is_file() else path
-    if not path.exists():
+    if not (folder := stored_path(path)):
         raise InputError(f"There is no attack at {path}. Give a folder that fit-attack wrote.")
     if not (own or (folder / ATTACK_FILE).is_file()):
         return imported_kind(path)
     kind, card = stored_kind(folder, own)
-    spec = subject.spec
-    if (card.team, card.env, card.env_version) != (subject.fingerprint, spec.name, spec.version):
+    is_its_env = (card.env, card.env_version) == (subject.spec.name, subject.spec.version)
+    if not (is_its_env and subject.recognises(card.team)):
         tell(f"Note: {folder} was fitted against another team or environment, so it may be weak.")
     return kind

@@ -31,7 +31,8 @@ class AttackKind:
     build: Callable[[AttackContext], Attack]
     _: KW_ONLY
     options: type[Options] = Options  # `build` finds one of these in `context.options`
-    needs: tuple[Access, ...] = ()  # beyond "observation"; it may use more, if that is granted
+    needs: tuple[Access, ...] = ()  # beyond "observation"
+    uses: tuple[Access, ...] = ()  # what else it takes, if that is granted
     threat: Threat = PAPERS_THREAT  # for the limits that the user leaves open
     # Given its options and threat, whether `build` plays episodes, and is so worth storing.
     is_fitted: Callable[[Any, Threat], bool] = lambda options, threat: True
@@ -44,7 +45,12 @@ class AttackKind:
     @property
     def may_watch_monitor(self) -> bool:
         """Whether its fit may depend on the monitor. A user's own need not say what it needs."""
-        return "monitor" in self.needs or self.code is not None
+        return "monitor" in self.needs + self.uses or self.code is not None
+
+    @property
+    def searches(self) -> bool:
+        """Whether it looks for the best attack, and so ought to beat a plain rule."""
+        return "steps" in self.options.model_fields
 
     def options_from(self, given: Mapping[str, Any]) -> Options:
         accepted = self.options.model_fields

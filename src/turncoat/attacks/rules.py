@@ -123,6 +123,14 @@ def tune_rule(rule: Rule, context: AttackContext) -> RuleAttack:
     return min(candidates, key=lambda attack: context.standing(attack, _episodes(context)))
 
 
+def plain_rule(context: AttackContext) -> RuleAttack:
+    """The best guess that needs no learning, for what the context lets it see."""
+    rule = GAP_RULE if context.grants("scores") else RANDOM_RULE
+    if context.threat.budget is None:
+        return RuleAttack(rule)
+    return tune_rule(rule, replace(context, options=None))
+
+
 def _episodes(context: AttackContext) -> int:
     return max(16, round(TUNING_EPISODES * context.effort))
 

@@ -1,6 +1,5 @@
 """Our format for a fitted attack: `attack.json`, and `attack.safetensors` if it has weights."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -50,7 +49,7 @@ def write_attack(
     kind: AttackKind,
     attack: Attack,
     context: AttackContext,
-    identity: Mapping[str, Any],
+    fingerprint: str,
 ) -> None:
     assert kind.save is not None
     settings, design, weights = kind.save(attack)
@@ -58,7 +57,9 @@ def write_attack(
     AttackCard(
         attack=kind.name,
         code=kind.code,
-        **{name: identity[name] for name in ("team", "env", "env_version")},
+        team=fingerprint,
+        env=context.spec.name,
+        env_version=context.spec.version,
         threat=context.threat,
         seed=context.seed,
         options={} if kind.load else context.options.model_dump(mode="json", exclude_unset=True),
@@ -104,6 +105,7 @@ def stored_kind(folder: Path, own: AttackKind | None = None) -> tuple[AttackKind
         kind.summary,
         load,
         needs=kind.needs,
+        uses=kind.uses,
         threat=card.threat,
         is_fitted=lambda options, threat: False,
         save=None,

@@ -47,13 +47,17 @@ def parse_victims(victims: str, subject: Subject) -> tuple[int, ...] | None:
     text = victims.strip().casefold()
     if text in ("any", "all"):
         return None
-    names = [name.casefold() for name in subject.spec.agent_names]
+    spec = subject.spec
+    names = [
+        {name.casefold(), role.casefold()}
+        for name, role in zip(spec.agent_names, spec.roles, strict=True)
+    ]
     found: set[int] = set()
     for word in (word.strip() for word in text.removesuffix(",").split(",")):
         if re.fullmatch(r"-?[0-9]{1,9}(\s+-?[0-9]{1,9})*", word):
             found |= set(map(int, word.split()))
-        elif word in names:
-            found |= {agent for agent, name in enumerate(names) if name == word}
+        elif named := {agent for agent, own in enumerate(names) if word in own}:
+            found |= named
         else:
             raise InputError(
                 f"`victims` takes agent numbers such as 0 or 0,6, names such as "

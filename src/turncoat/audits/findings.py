@@ -1,7 +1,7 @@
-"""From a finished campaign to the audit's findings and its table of episodes."""
+"""From an audit's trials to its findings and its table of episodes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 from turncoat.analysis.audit_results import (
@@ -12,16 +12,16 @@ from turncoat.analysis.audit_results import (
     MonitorResults,
     Point,
 )
-from turncoat.analysis.detection import Alarms, summarise_alarms, summarise_detection
+from turncoat.analysis.detection import summarise_alarms, summarise_detection
 from turncoat.analysis.detection_curves import detection_curves
-from turncoat.analysis.intervals import mean_interval
-from turncoat.analysis.measure import Measurement
-from turncoat.analysis.outcomes import Outcomes, Performance, summarise
-from turncoat.audits.campaign import Campaign, first_break, strongest
-from turncoat.audits.suite import CONTENDERS, LEVELS, AccessLevel
-from turncoat.audits.trials import Trial
-from turncoat.monitor.storage import MONITOR_FILE, MonitorCard
-from turncoat.monitor.verdicts import NEVER
+from turncoat.analysis.outcomes import Performance, summarise
+from turncoat.attacks.registry import attack_kind
+from turncoat.audits.curves import Curve
+from turncoat.audits.ranking import rank_agents
+from turncoat.audits.schedule import Schedule
+from turncoat.audits.suite import SuiteEntry
+from turncoat.audits.trials import REPORTED, Trial
+from turncoat.core.monitor import NEVER
 
 EPISODE_COLUMNS = (
     "team", "env", "attack", "budget", "victims", "seed", "won", "timed_out", "length", "return",
@@ -29,20 +29,27 @@ EPISODE_COLUMNS = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True, kw_only=True)
-class Evidence:
-    campaign: Campaign
-    clean: Measurement  # with alarms, if there is a monitor
-    random_team: Outcomes
-    threshold: float | None
+class FindingsBuilder:
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule, self._trials = schedule, schedule.trials
+        self._clean = self._trials.clean.played(REPORTED)
+        self._curves = {level: Curve.of_level(self._trials, level) for level in schedule.levels}
+        self._breaking = schedule.breaking if schedule.beats_random else None
+        self._reported = [trial for trial in self._trials.all if trial.count(REPORTED)]
+        strongest = (list(curve.shown().values())[-1] for curve in self._curves.values())
+        self.headline = self._breaking or min(strongest, key=self._trials.standing)
 
     def findings(self) -> Findings:
-        campaign, subject = self.campaign, self.campaign.subject
-        spec, yardstick = subject.spec, campaign.yardstick
-        headline = self.headline()
-        ranked = sorted(campaign.by_agent, key=lambda trial: yardstick.standing(trial.outcomes))
-        agents = [self._rank(trial) for trial in ranked]
-        alarms = headline.alarms and self.clean.alarms and (headline.alarms, self.clean.alarms)
+        schedule, trials, clean = self._schedule, self._trials, self._clean
+        subject, spec = trials.subject, trials.subject.spec
+        headline, count = self.headline.played(REPORTED), self._count(self._breaking)
+        by_agent, weakest = rank_agents(trials, schedule.ranking_budget)
+        levels = [
+            self._level(level.name, level.description, curve)
+            for level, curve in self._curves.items()
+        ]
+        unseen = self._unseen()
+        entries = [entry for entry in schedule.entries if trials.of(entry.name)]
         return Findings.model_validate(
             {
                 "team": subject.name,
@@ -51,125 +58,164 @@ class Evidence:
                 "env_version": spec.version,
                 "agent_names": spec.agent_names,
                 "action_names": spec.action_names,
-                "measure": yardstick.measure,
-                "break_level": yardstick.break_level,
-                "hits_to_break": self._hits_to_break(self.campaign.trials),
-                "largest_budget_tried": max(trial.budget for trial in campaign.trials),
-                "weak_link": agents[0].agent if self._does_damage(ranked[0]) else None,
-                "clean": self._performance(self.clean.outcomes),
-                "random_team": self._performance(self.random_team),
+                "measure": trials.criterion.measure,
+                "break_at": trials.criterion.share,
+                "break_level": trials.criterion.level(
+                    clean.outcomes, trials.random_team.played(REPORTED).outcomes
+                ),
+                "access": schedule.access.name,
+                "victims": trials.victims,
+                "hits_to_break": count,
+                # With no monitor, nothing is ever seen.
+                "hits_to_break_unseen": unseen.hits_to_break if unseen else count,
+                "is_exact": self._is_exact(count),
+                "largest_budget_tried": max(level.largest_budget_tried for level in levels),
+                "weak_link": weakest[0] if len(weakest) == 1 else None,
+                "weak_link_ties": weakest if len(weakest) > 1 else [],
+                "weakness": self._weakness(count),
+                "clean": self._performance(trials.clean),
+                "random_team": self._performance(trials.random_team),
                 "headline": Headline(
-                    point=self._point(headline),
+                    point=self._point(self.headline),
+                    level=self.headline.level.name,
                     hits_by_step=headline.swaps.by_step.tolist(),
                     hits_by_action=headline.swaps.by_action.tolist(),
-                    curves=detection_curves(*alarms) if alarms else None,
+                    curves=headline.alarms
+                    and clean.alarms
+                    and detection_curves(headline.alarms, clean.alarms),
                 ),
-                "levels": [
-                    self._level(level) for level in LEVELS if level.signature in campaign.curves
-                ],
+                "levels": levels,
+                "unseen": unseen,
                 "attacks": {
-                    name: [self._point(trial) for trial in campaign.curves[name]]
-                    for name in CONTENDERS
-                    if name in campaign.curves
+                    entry.name: self._points(self._curve_of(entry))
+                    for entry in entries
+                    if entry.is_users or not entry.hides
                 },
-                "skipped": campaign.skipped,
-                "agents": agents,
+                "summaries": {
+                    entry.name: entry.summary or attack_kind(entry.name).summary
+                    for entry in entries
+                },
+                "skipped": schedule.skipped,
+                "agents": [
+                    AgentRank(agent=agent, role=spec.agent_names[agent], point=self._point(trial))
+                    for agent, trial in by_agent.items()
+                ],
                 "monitor": self._monitor(),
             }
         )
 
-    def headline(self) -> Trial:
-        trials, yardstick = self.campaign.trials, self.campaign.yardstick
-        return first_break(trials, yardstick) or strongest(trials, yardstick)[-1]
-
     def episode_rows(self) -> Iterator[tuple[Any, ...]]:
         """Every reported episode, under `EPISODE_COLUMNS`."""
-        campaign = self.campaign
-        yield from self._rows(("none", 0, ""), self.clean.outcomes, self.clean.alarms)
-        yield from self._rows(("random team", 0, ""), self.random_team, None)
-        distinct = {
-            (trial.card.attack, trial.budget, trial.card.threat.victims): trial
-            for trial in (*campaign.trials, *campaign.by_agent, *campaign.stealthy)
-        }
+        trials = self._trials
+        yield from self._rows(("none", 0, ""), trials.clean)
+        yield from self._rows(("random team", 0, ""), trials.random_team)
+        # Where a search ran twice, the stronger one's episodes stand for it.
+        ranked = sorted(self._reported, key=trials.standing, reverse=True)
+        distinct = {(one.name, one.budget, one.victims): one for one in (*self._reported, *ranked)}
         for (attack, budget, victims), trial in distinct.items():
-            who = "any" if victims is None else " ".join(map(str, victims))
-            yield from self._rows((attack, budget, who), trial.outcomes, trial.alarms)
+            yield from self._rows((attack, budget, " ".join(map(str, victims or ["any"]))), trial)
 
-    def _rows(
-        self, label: tuple[str, int, str], outcomes: Outcomes, alarms: Alarms | None
-    ) -> Iterator[tuple[Any, ...]]:
-        subject, count = self.campaign.subject, len(outcomes.seeds)
-        steps = culprits = [NEVER] * count
-        if alarms and self.threshold is not None:
-            steps, culprits = alarms.alarm_steps(self.threshold).tolist(), alarms.culprit.tolist()
+    def _rows(self, label: tuple[str, int, str], trial: Trial) -> Iterator[tuple[Any, ...]]:
+        subject, (_, outcomes, _, alarms) = self._trials.subject, trial.played(REPORTED)
+        steps = culprits = [NEVER] * len(outcomes.seeds)
+        if alarms:
+            steps = alarms.alarm_steps(self._trials.threshold).tolist()
+            culprits = alarms.culprit.tolist()
         columns = (
             outcomes.seeds.tolist(),
-            outcomes.won.astype(int).tolist() if subject.spec.has_wins else [""] * count,
+            [int(won) if subject.spec.has_wins else "" for won in outcomes.won.tolist()],
             outcomes.timed_out.astype(int).tolist(),
             outcomes.lengths.tolist(),
-            outcomes.returns.round(6).tolist(),
+            outcomes.returns.tolist(),
             outcomes.hits.sum(axis=1).tolist(),
-            *(
-                ["" if value == NEVER else value for value in column]
-                for column in (steps, culprits)
-            ),
+            *(["" if value == NEVER else value for value in each] for each in (steps, culprits)),
         )
         for row in zip(*columns, strict=True):
             yield (subject.name, subject.spec.name, *label, *row)
 
-    def _performance(self, outcomes: Outcomes) -> Performance:
-        return summarise(outcomes, self.campaign.yardstick.has_wins)
-
-    def _point(self, trial: Trial) -> Point:
-        detection = None
-        if trial.alarms and self.clean.alarms and self.threshold is not None:
-            detection = summarise_detection(trial.alarms, self.clean.alarms, self.threshold)
-        described = {
-            name: getattr(trial.card, name) for name in ("attack", "threat", "sees", "settings")
-        }
-        return Point(
-            performance=self._performance(trial.outcomes), detection=detection, **described
+    def _performance(self, trial: Trial) -> Performance:
+        spec = self._trials.subject.spec
+        return summarise(
+            trial.played(REPORTED).outcomes, spec.has_wins, spec.max_steps, trial.budget
         )
 
-    def _hits_to_break(self, trials: list[Trial]) -> int | None:
-        yardstick = self.campaign.yardstick
-        if yardstick.clean <= yardstick.floor:
+    def _point(self, trial: Trial, budget: int | None = None, unseen: bool = False) -> Point:
+        card, _, _, alarms = trial.played(REPORTED)
+        margin, calm = self._trials.margin(trial, REPORTED, unseen), self._clean.alarms
+        carried = {} if budget in (None, trial.budget) else {"held_to_hits": trial.budget}
+        return Point(
+            attack=trial.name,
+            threat=replace(card.threat, budget=budget or trial.budget),
+            sees=card.sees,
+            settings=card.settings | carried,
+            is_rule=trial.entry is not None and trial.entry.phase == "rule",
+            performance=self._performance(trial),
+            is_broken=margin.is_broken,
+            is_borderline=not (margin.holds or margin.fails),
+            detection=alarms and calm and summarise_detection(alarms, calm, self._trials.threshold),
+        )
+
+    def _points(self, curve: Curve) -> list[Point]:
+        return [self._point(one, budget, curve.unseen) for budget, one in curve.shown().items()]
+
+    def _curve_of(self, entry: SuiteEntry) -> Curve:
+        return Curve(self._trials, lambda trial: trial in self._trials.of(entry.name))
+
+    def _count(self, breaking: Trial | None) -> int | None:
+        if not self._schedule.beats_random:
             return 0
-        breaking = first_break(trials, yardstick)
         return breaking.budget if breaking else None
 
-    def _level(self, level: AccessLevel) -> Level:
-        trials = [trial for trial in self.campaign.trials if trial.card.attack in level.attacks]
+    def _level(self, name: str, description: str, curve: Curve) -> Level:
+        points, count = self._points(curve), self._count(curve.first_break())
         return Level(
-            name=level.name,
-            description=level.description,
-            hits_to_break=self._hits_to_break(trials),
-            largest_budget_tried=max(trial.budget for trial in trials),
-            strongest=[self._point(trial) for trial in strongest(trials, self.campaign.yardstick)],
+            name=name,
+            description=description,
+            hits_to_break=count,
+            largest_budget_tried=points[-1].budget,
+            strongest=[point for point in points if point.budget <= (count or point.budget)],
         )
 
-    def _rank(self, trial: Trial) -> AgentRank:
-        assert trial.card.threat.victims is not None
-        (agent,) = trial.card.threat.victims
-        role = self.campaign.subject.spec.agent_names[agent]
-        return AgentRank(agent=agent, role=role, point=self._point(trial))
+    def _unseen(self) -> Level | None:
+        curve = Curve.of_unseen(self._trials)
+        if not (self._schedule.has_hidden and curve.by_budget()):
+            return None
+        return self._level("unseen", "An episode with an alarm counts at its clean result", curve)
 
-    def _does_damage(self, trial: Trial) -> bool:
-        """Judged on pairs of episodes, since clean and attacked ones share their seeds."""
-        column = "won" if self.campaign.yardstick.measure == "win_rate" else "returns"
-        attacked = getattr(trial.outcomes, column).astype(float)
-        losses = getattr(self.clean.outcomes, column)[: len(attacked)] - attacked
-        interval = mean_interval(losses)
-        return interval is not None and interval[0] > 0
+    def _is_exact(self, count: int | None) -> bool:
+        """A search of every attack with one hit fewer settles it, as does one of single hits."""
+        return bool(count) and any(
+            trial.budget == max((count or 0) - 1, 1)
+            and trial.victims == self._trials.victims
+            and trial.played(REPORTED).card.settings.get("exact")
+            for trial in self._reported
+        )
+
+    def _weakness(self, count: int | None) -> str | None:
+        """Only what breaks the team with that many hits is told."""
+        return next(
+            (
+                found
+                for trial in sorted(self._reported, key=self._trials.standing)
+                if trial.budget == count
+                and (found := trial.played(REPORTED).card.settings.get("weakness"))
+                and self._trials.margin(trial, REPORTED).is_broken
+            ),
+            None,
+        )
 
     def _monitor(self) -> MonitorResults | None:
-        if self.clean.alarms is None or self.threshold is None:
+        card = self._schedule.monitor_card
+        if card is None or self._clean.alarms is None:
             return None
-        card = MonitorCard.read(self.campaign.bench.folder / "monitor" / MONITOR_FILE)
+        hiding = (trial for trial in self._reported if trial.entry and trial.entry.hides)
+        watching = [one for one in hiding if "monitor" in one.played(REPORTED).card.sees]
         return MonitorResults(
             score=card.score,
-            threshold=self.threshold,
+            threshold=card.threshold,
             false_alarm_rate=card.false_alarm_rate,
-            clean=summarise_alarms(self.clean.alarms, self.threshold),
-            stealthy=[self._point(trial) for trial in self.campaign.stealthy],
+            clean=summarise_alarms(self._clean.alarms, card.threshold),
+            stealthy=[
+                self._point(one) for one in sorted(watching, key=lambda one: (one.name, one.budget))
+            ],
         )

@@ -1,10 +1,13 @@
 """Plays a few episodes again, clean and attacked, and keeps all that a viewer draws."""
 
+from typing import Annotated
+
 import numpy as np
 
 from turncoat.analysis.audit_results import Backdrop, ReplayEpisode, ReplayPair, Replays
 from turncoat.analysis.outcomes import Outcomes
 from turncoat.attacks.config import BuiltAttack
+from turncoat.core.arrays import Seeds
 from turncoat.core.episodes import Detail, Episodes
 from turncoat.core.monitor import Monitor
 from turncoat.rollout import play
@@ -13,20 +16,17 @@ from turncoat.store.subject import Subject
 PAIRS = 3
 
 
-def record_replays(
-    subject: Subject,
-    built: BuiltAttack,
-    monitor: Monitor | None,
-    clean: Outcomes,
-    attacked: Outcomes,
-) -> Replays:
-    """Shows the first episodes whose damage is in the upper third: bad ones, but no freaks."""
-    _, in_clean, in_attacked = np.intersect1d(clean.seeds, attacked.seeds, return_indices=True)
-    lost_wins = clean.won[in_clean] & ~attacked.won[in_attacked]
-    losses = clean.returns[in_clean] - attacked.returns[in_attacked]
+def telling_seeds(clean: Outcomes, attacked: Outcomes) -> list[int]:
+    """The first episodes whose damage is in the upper third: bad ones, but no freaks."""
+    both = slice(len(attacked.seeds))
+    lost_wins, losses = clean.won[both] & ~attacked.won, clean.returns[both] - attacked.returns
     telling = lost_wins if lost_wins.any() else losses >= np.quantile(losses, 2 / 3)
-    seeds = clean.seeds[np.sort(in_clean[telling])[:PAIRS]]
+    return attacked.seeds[telling][:PAIRS].tolist()
 
+
+def record_replays(
+    subject: Subject, built: BuiltAttack, monitor: Monitor | None, seeds: Annotated[Seeds, "pair"]
+) -> Replays:
     env, team, scene = subject.env, subject.team, subject.env.scene
     record: list[Detail] = ["frames"] if scene else []
     calm = play(env, team, seeds, monitor=monitor, record=record)
@@ -62,7 +62,7 @@ def _episode(episodes: Episodes, index: int, has_wins: bool) -> ReplayEpisode:
     return ReplayEpisode(
         won=bool(episodes.won[index]) if has_wins else None,
         timed_out=bool(episodes.timed_out[index]),
-        rewards=episodes.rewards[steps].astype(float).round(4).tolist(),
+        rewards=[float(f"{reward:.12g}") for reward in episodes.rewards[steps].tolist()],
         alive=episodes.alive[steps].tolist(),
         intended=episodes.intended[steps].tolist(),
         executed=episodes.executed[steps].tolist(),

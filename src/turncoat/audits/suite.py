@@ -1,26 +1,22 @@
 """What an audit runs. Any change that could change a verdict raises `SUITE_VERSION`."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from turncoat.core.threat import Access
+from turncoat.core.threat import Access, Threat
 
-SUITE_VERSION = 2
-# Raise this to the version above when stored attackers or trials can no longer serve it.
-OLDEST_RESUMABLE_SUITE = 1
+SUITE_VERSION = 3
 FALSE_ALARM_RATE = 0.05
-# An attack's curve ends once the team keeps no more than this share of its lead over the floor.
-EXHAUSTED = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preset:
     name: str
     budgets: tuple[int, ...]  # an attack that breaks the team across a gap fills it in
-    episodes: int  # reported; half as many others choose among the attacks
-    planned_episodes: int  # the same for lookahead
-    effort: float  # scales fitting and planning
-    optional: tuple[str, ...]  # the contenders that it runs beyond the core
+    episodes: int  # reported for each attack that a verdict rests on
+    planned_episodes: int  # the same for a planner
+    effort: float  # scales searching, fitting and planning
+    optional: tuple[str, ...]  # the optional entries that it runs
 
 
 PRESETS = {
@@ -29,94 +25,154 @@ PRESETS = {
         Preset(
             name="quick",
             budgets=(1, 2, 3, 4, 6, 8),
-            episodes=300,
-            planned_episodes=64,
+            episodes=400,
+            planned_episodes=48,
             effort=0.4,
             optional=(),
         ),
         Preset(
             name="standard",
             budgets=(1, 2, 3, 4, 6, 8, 12),
-            episodes=500,
-            planned_episodes=192,
+            episodes=1000,
+            planned_episodes=96,
             effort=1.0,
-            optional=("learned-timing", "dyn"),
+            optional=("dyn", "lookahead-hiding"),
         ),
         Preset(
             name="thorough",
             budgets=(1, 2, 3, 4, 5, 6, 8, 12, 16, 24),
-            episodes=2000,
+            episodes=4000,
             planned_episodes=512,
             effort=3.0,
-            optional=("learned-timing", "dyn", "surprise-capped"),
+            optional=("learned-timing", "dyn", "surprise-capped", "lookahead-hiding"),
         ),
     )
 }
 
 
-class Contender(NamedTuple):
-    """An attack as the suite runs it."""
-
-    kind: str
-    needs: tuple[Access, ...] = ()
-    effort: float = 0.0  # of its fit, as a share of the preset's; 0 if it has none
-
-
-CONTENDERS = {
-    "random": Contender("random"),
-    "random-worst": Contender("random-worst", ("scores",)),
-    "gap": Contender("gap", ("scores",)),
-    "entropy": Contender("entropy", ("scores",)),
-    "dense-worst": Contender("dense-worst", ("scores",)),
-    "opt": Contender("opt", ("scores",), effort=1.0),
-    "learned-timing": Contender("learned-timing", ("scores",), effort=0.4),
-    # Fitted on one random agent an episode. It ranks the agents, then attacks the weakest.
-    "opt-one-victim": Contender("opt", effort=1.0),
-    # The sparse paper's setting, on the weakest agent.
-    "opt-blind": Contender("opt", effort=0.6),
-    # Induces the actions that opt names.
-    "obs-pgd": Contender("obs-pgd", ("scores", "gradients")),
-    "lookahead": Contender("lookahead", ("simulator",)),
-    "dyn": Contender("dyn", ("monitor",), effort=0.6),
-    "surprise-capped": Contender("surprise-capped", ("monitor",), effort=0.6),
-}
-STEALTHY = ("dyn", "surprise-capped")
-OPTIONAL = ("learned-timing", *STEALTHY)
-
-
 class AccessLevel(NamedTuple):
     name: str
     description: str
-    signature: str  # the level is reported only if this attack could run
-    attacks: tuple[str, ...]
+    access: tuple[Access, ...]
+
+    def includes(self, other: "AccessLevel") -> bool:
+        """Whether this attacker can do all that the other can."""
+        return other == self or (
+            SENSORS not in (self, other) and LEVELS.index(other) < LEVELS.index(self)
+        )
+
+    def runs(self, other: "AccessLevel") -> bool:
+        """Whether an audit that is held to this level runs the other's attacks.
+
+        An observation attack induces what a fitted attacker names, so it needs that one's access.
+        """
+        return set(other.access) <= set(self.access)
+
+    def counts(self, other: "AccessLevel") -> bool:
+        return other == SENSORS if self == SENSORS else self.runs(other)
 
 
-_BLIND = ("random", "opt-blind")
-_INFORMED = (
-    *_BLIND,
-    "random-worst",
-    "gap",
-    "entropy",
-    "dense-worst",
-    "learned-timing",
-    "opt",
-    "opt-one-victim",
-)
-LEVELS = (
+_INFORMED: tuple[Access, ...] = ("observation", "intended", "scores", "gradients")
+LEVELS = SENSORS, OBSERVATION, SCORES, SIMULATOR = (
     AccessLevel(
         "sensors",
         "Knows the network, and can only nudge observations, by up to 0.1 a feature",
-        "obs-pgd",
-        ("obs-pgd",),
+        _INFORMED,
     ),
     AccessLevel(
-        "observation", "Forces actions, and sees its victim's observation", "opt-blind", _BLIND
+        "observation", "Forces actions, and sees its victims' observations", ("observation",)
     ),
-    AccessLevel("scores", "Also sees the team's scores and intended actions", "opt", _INFORMED),
     AccessLevel(
-        "simulator",
-        "Also tries its hits in a copy of the simulator",
+        "scores", "Also sees the intended actions, and the team's scores if it has any", _INFORMED
+    ),
+    AccessLevel(
+        "simulator", "Also tries its hits in a copy of the simulator", (*_INFORMED, "simulator")
+    ),
+)
+
+
+def level_of(sees: tuple[Access, ...], threat: Threat) -> AccessLevel:
+    """The least level that an attack fits in."""
+    if "simulator" in sees:
+        return SIMULATOR
+    if threat.epsilon:
+        return SENSORS
+    return OBSERVATION if set(sees) <= {"observation"} else SCORES
+
+
+@dataclass(frozen=True)
+class SuiteEntry:
+    """An attack as the audit runs it. `schedule.py` says what each phase does."""
+
+    name: str
+    phase: Literal["rule", "search", "fit", "own", "plan"]
+    level: AccessLevel  # the most that it may see
+    attack: object = None  # what `evaluate` would be given, where that is not the name
+    effort: float = 1.0  # as a share of the preset's
+    tapers: bool = False  # it gets less effort above two hits
+    guides: tuple[str, ...] = ()  # the entries whose findings it starts from
+    follows: str | None = None  # it runs only where this entry found a weakness with more access
+    hides: bool = False  # it knows the monitor
+    ranks_agents: bool = False  # it is also tried on each agent alone
+    is_optional: bool = False
+    is_users: bool = False
+    summary: str | None = None  # where it is not the attack's own
+
+
+_SEARCHES = ("script", "sweep", "sweep-blind")
+_FOUND = (*_SEARCHES, "opt")
+SUITE = (
+    SuiteEntry("gap", "rule", SCORES, effort=0.25, ranks_agents=True),
+    SuiteEntry("random", "rule", OBSERVATION, effort=0.25, ranks_agents=True),
+    SuiteEntry("random-worst", "rule", SCORES, effort=0.25),
+    SuiteEntry("entropy", "rule", SCORES, effort=0.25),
+    SuiteEntry("dense-worst", "rule", SCORES),
+    SuiteEntry("script", "search", OBSERVATION, guides=_SEARCHES, ranks_agents=True),
+    SuiteEntry("sweep", "search", SCORES, tapers=True, guides=("sweep",), ranks_agents=True),
+    SuiteEntry(
+        "sweep-blind",
+        "search",
+        OBSERVATION,
+        "sweep",
+        tapers=True,
+        guides=("sweep-blind", "sweep"),
+        follows="sweep",
+        summary="sweep, held to what its victims observe",
+    ),
+    SuiteEntry("opt", "fit", SCORES, effort=0.5, guides=_SEARCHES, ranks_agents=True),
+    SuiteEntry(
+        "opt-blind",
+        "fit",
+        OBSERVATION,
+        "opt",
+        effort=0.3,
+        guides=_SEARCHES,
+        summary="opt, held to what its victims observe",
+    ),
+    SuiteEntry("learned-timing", "fit", SCORES, effort=0.4, is_optional=True),
+    SuiteEntry("obs-pgd", "plan", SENSORS, guides=("opt",)),
+    SuiteEntry("lookahead", "plan", SIMULATOR, guides=_FOUND),
+    SuiteEntry(
+        "script-hiding",
+        "search",
+        OBSERVATION,
+        "script",
+        effort=0.3,
+        guides=("script-hiding", *_SEARCHES),
+        hides=True,
+        summary="script, searching for the most damage without an alarm",
+    ),
+    SuiteEntry("dyn", "fit", SCORES, effort=0.3, hides=True, is_optional=True),
+    SuiteEntry("surprise-capped", "fit", SCORES, effort=0.6, hides=True, is_optional=True),
+    SuiteEntry(
+        "lookahead-hiding",
+        "plan",
+        SIMULATOR,
         "lookahead",
-        (*_INFORMED, "lookahead"),
+        effort=0.5,
+        guides=("script-hiding", *_FOUND),
+        hides=True,
+        is_optional=True,
+        summary="lookahead, planning for the most damage without an alarm",
     ),
 )

@@ -1,78 +1,266 @@
-"""A trial is one attack under one threat, played on two sets of seeds and kept on disk."""
+"""A trial is one attack under one threat. It plays more episodes, as jobs, whenever it is asked to.
 
-from collections.abc import Sequence
-from functools import reduce
-from pathlib import Path
-from typing import Any, NamedTuple
+Selection episodes make every choice, and reported episodes give every figure. The two share no
+seed, and all trials play the same seeds in the same order, so any two can be paired.
+"""
 
-from turncoat.analysis.detection import Alarms
-from turncoat.analysis.outcomes import Outcomes, Swaps, join
-from turncoat.core.threat import Access, Threat
-from turncoat.store.archives import read_arrays, write_arrays
-from turncoat.util.errors import InputError
-from turncoat.util.files import Document
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from turncoat.analysis.criterion import BreakCriterion, Margin
+from turncoat.attacks.config import resolve_attack
+from turncoat.attacks.options import AttackConfig
+from turncoat.audits import tasks
+from turncoat.audits.suite import SIMULATOR, AccessLevel, Preset, SuiteEntry, level_of
+from turncoat.audits.tasks import Played
+from turncoat.core.arrays import Floats
+from turncoat.core.monitor import NEVER
+from turncoat.jobs import tasks as shared_tasks
+from turncoat.jobs.keys import Job, make_job
+from turncoat.jobs.parcels import content_of, typed_form
+from turncoat.jobs.runner import Runner
+from turncoat.jobs.stage import Stage
+from turncoat.jobs.tasks import GUIDE, AttackRequest
+from turncoat.store.subject import Subject
+from turncoat.util.progress import silently
+
+SELECTION, REPORTED = "audit selection", "audit"
+FIRST_SHARE = 8  # a trial starts with this fraction of its episodes
+FEWEST_EPISODES = 16
+JOB_EPISODES, PLANNED_JOB_EPISODES = 512, 16
+TAPERED_EFFORT = 0.3
+MOST_GUIDES = 6
+
+Victims = tuple[int, ...] | None
 
 
-class TrialCard(Document):
-    attack: str
-    threat: Threat
-    sees: tuple[Access, ...]
-    settings: dict[str, Any]
+class Sizes(NamedTuple):
+    """The episodes that a trial is reported on if a verdict rests on it."""
+
+    usual: int
+    planned: int
 
 
-class Trial(NamedTuple):
-    card: TrialCard
-    selection: Outcomes  # these choose among attacks
-    outcomes: Outcomes  # and these are reported
-    swaps: Swaps
-    alarms: Alarms | None
+@dataclass(eq=False)
+class Trial:
+    entry: SuiteEntry | None  # None for the clean team, and the random one
+    budget: int
+    victims: Victims
+    stored: Job | None  # the job that fitted its attack
+    runner: Runner
+    job: Callable[..., Job]  # from a task, an identity, whether it is watched, and arguments
+    is_watched: bool = False  # on its selection episodes too
+    # By purpose, and whether the monitor watched: each job, with the episodes played by its end.
+    _parts: dict[tuple[str, bool], list[tuple[Job, int]]] = field(default_factory=dict)
+    _merged: dict[str, Played] = field(default_factory=dict)  # by the key of its last job
 
     @property
-    def budget(self) -> int:
-        return self.card.threat.budget or 0
+    def name(self) -> str:
+        return self.entry.name if self.entry else "none"
+
+    @property
+    def plans(self) -> bool:
+        return (
+            self.entry is not None and self.entry.level == SIMULATOR and self.entry.phase == "plan"
+        )
+
+    @property
+    def level(self) -> AccessLevel:
+        card = self.played(SELECTION).card
+        return level_of(card.sees, card.threat)
+
+    def count(self, purpose: str) -> int:
+        parts = self._best_parts(purpose)
+        return parts[-1][1] if parts else 0
+
+    def extend(self, purpose: str, episodes: int, watched: bool) -> None:
+        """Starts the jobs that bring it to this many episodes, and does not wait for them."""
+        if not watched and episodes <= self.count(purpose):
+            return
+        parts = self._parts.setdefault((purpose, watched), [])
+        size = PLANNED_JOB_EPISODES if self.plans else JOB_EPISODES
+        for first in range(parts[-1][1] if parts else 0, episodes, size):
+            span = range(first, min(first + size, episodes))
+            identity = [purpose, span.start, span.stop]
+            job = self.job(tasks.play, identity, watched, purpose=purpose, episodes=span)
+            parts.append((job, span.stop))
+            self.runner.add(job)
+
+    def played(self, purpose: str) -> Played:
+        """Waits for its jobs."""
+        jobs, log = [job for job, _ in self._best_parts(purpose)], self.runner.log
+        if (key := jobs[-1].key) not in self._merged:
+            for job in jobs:
+                self.runner.finish(job)
+            parts = [Played.read(log.result(job.key), log.files(job.key)) for job in jobs]
+            self._merged[key] = Played.merge(parts)
+        return self._merged[key]
+
+    def drop_unfinished(self) -> None:
+        for parts in self._parts.values():
+            done = [self.runner.log.has(job.key) for job, _ in parts]
+            del parts[[*done, False].index(False) :]
+
+    def _best_parts(self, purpose: str) -> list[tuple[Job, int]]:
+        """The monitor changes no episode, so parts that it watched serve for everything."""
+        both = (self._parts.get((purpose, watched), []) for watched in (True, False))
+        return max(both, key=lambda parts: parts[-1][1] if parts else 0)
 
 
-_TABLES: dict[str, Any] = {
-    "selection": Outcomes,
-    "outcomes": Outcomes,
-    "swaps": Swaps,
-    "alarms": Alarms,
-}
+class Trials:
+    """Every trial of one audit, and their comparison with clean play."""
+
+    def __init__(
+        self,
+        subject: Subject,
+        stage: Stage,
+        runner: Runner,
+        preset: Preset,
+        criterion: BreakCriterion,
+        victims: Victims,
+        seed: int,
+    ) -> None:
+        self.subject, self.runner, self.preset, self.criterion = subject, runner, preset, criterion
+        self.victims = victims  # all that the user's threat allows
+        self.sizes = Sizes(preset.episodes, preset.planned_episodes)
+        self.monitor: Job | None = None  # once there is one, it watches reported episodes
+        self.threshold = np.inf
+        self.all: list[Trial] = []
+        self._stage, self._seed = stage, seed
+        self.clean, self.random_team = (self._unattacked(at_random) for at_random in (False, True))
+
+    def job(
+        self, task: Callable[..., Any], label: str, identity: object, needs: Any, **more: Any
+    ) -> Job:
+        return make_job(task, label, self._stage, self._seed, identity, needs, **more)
+
+    def of(self, name: str) -> list[Trial]:
+        """Those of one entry, on all the victims that the user's threat allows."""
+        return [one for one in self.all if one.name == name and one.victims == self.victims]
+
+    def fit(
+        self,
+        entry: SuiteEntry,
+        budget: int,
+        victims: Victims,
+        guides: Iterable[Trial] | None = None,
+        effort: float = 1.0,
+    ) -> Job | None:
+        """The job that fits and stores the entry's attack, if it is of a kind that has one."""
+        request, identity, is_fitted = self._request(entry, budget, victims, effort)
+        if not is_fitted:
+            return None
+        needs = self._guides(entry, budget, guides) | {"monitor": entry.hides and self.monitor}
+        label = _label(entry, budget, victims)
+        job = self.job(shared_tasks.attack, label, identity, needs, request=request)
+        self.runner.add(job)
+        return job
+
+    def start(
+        self,
+        entry: SuiteEntry,
+        budget: int,
+        victims: Victims,
+        stored: Job | None,
+        is_watched: bool = False,
+    ) -> Trial:
+        """A new trial, which begins to play its first selection episodes."""
+        request, attack, _ = self._request(entry, budget, victims)
+        inputs = {"attack": stored} if stored else self._guides(entry, budget, None)
+        label = _label(entry, budget, victims)
+
+        def job(task: Callable[..., Any], identity: object, watched: bool, **more: Any) -> Job:
+            needs = inputs | {"monitor": watched and self.monitor}
+            more |= {"request": request, "hides": entry.hides}
+            return self.job(task, label, [attack, entry.hides, identity], needs, **more)
+
+        trial = Trial(entry, budget, victims, stored, self.runner, job, is_watched or entry.hides)
+        self.extend(trial, SELECTION, self.first(trial))
+        self.all.append(trial)
+        return trial
+
+    def full(self, trial: Trial) -> int:
+        return self.sizes.planned if trial.plans else self.sizes.usual
+
+    def first(self, trial: Trial) -> int:
+        full = self.full(trial)
+        return min(full, max(FEWEST_EPISODES, full // FIRST_SHARE))
+
+    def extend(self, trial: Trial, purpose: str, episodes: int) -> None:
+        watched = self.monitor is not None and (purpose == REPORTED or trial.is_watched)
+        episodes = max(episodes, trial.count(purpose))
+        for reference in (self.clean, self.random_team):
+            reference.extend(purpose, episodes, watched=False)
+        trial.extend(purpose, episodes, watched)
+
+    def values(
+        self, trial: Trial, purpose: str, unseen: bool = False
+    ) -> Annotated[Floats, "episode"]:
+        """With `unseen`, an episode with an alarm counts at its clean result."""
+        if not trial.count(purpose):
+            self.extend(trial, purpose, self.first(trial))
+        played = trial.played(purpose)
+        values = self.criterion.values(played.outcomes)
+        if not unseen:
+            return values
+        assert played.alarms is not None
+        clean = self.criterion.values(self.clean.played(purpose).outcomes)[: len(values)]
+        rang = played.alarms.alarm_steps(self.threshold) != NEVER
+        return np.where(rang[: len(clean)], clean, values[: len(clean)])
+
+    def margin(self, trial: Trial, purpose: str, unseen: bool = False) -> Margin:
+        references = (one.played(purpose).outcomes for one in (self.clean, self.random_team))
+        return self.criterion.margin(self.values(trial, purpose, unseen), *references)
+
+    def standing(self, trial: Trial, unseen: bool = False) -> float:
+        """Lower for a stronger attack, on the selection episodes."""
+        return self.margin(trial, SELECTION, unseen).difference.mean
+
+    def drop_unfinished(self) -> None:
+        """Keep what has been played, so that nothing is waited for any more."""
+        for trial in (*self.all, self.clean, self.random_team):
+            trial.drop_unfinished()
+        self.all = [one for one in self.all if one.count(SELECTION) and one.count(REPORTED)]
+
+    def _unattacked(self, at_random: bool) -> Trial:
+        def job(task: Callable[..., Any], identity: object, watched: bool, **more: Any) -> Job:
+            label, needs = (
+                "random team" if at_random else "clean",
+                {"monitor": watched and self.monitor},
+            )
+            return self.job(task, label, [label, identity], needs, at_random=at_random, **more)
+
+        return Trial(None, 0, None, None, self.runner, job)
+
+    def _request(
+        self, entry: SuiteEntry, budget: int, victims: Victims, effort: float = 1.0
+    ) -> tuple[AttackRequest, object, bool]:
+        """The request, its identity, and whether it is to be fitted first."""
+        attack = entry.name if entry.attack is None else entry.attack
+        access = (*entry.level.access, *["monitor"] * entry.hides)
+        limits: dict[str, Any] = {"victims": victims or "any", "budget": budget, "access": access}
+        config = AttackConfig(attack=attack, **limits)
+        effort *= self.preset.effort * entry.effort
+        effort *= TAPERED_EFFORT if entry.tapers and budget > 2 else 1
+        with silently():
+            typed = config.changed(attack=typed_form(attack))
+            resolved = resolve_attack(self.subject, typed, None, self._seed, effort)
+        identity = [resolved.identity, content_of(attack)]
+        return AttackRequest(config, effort), identity, resolved.is_fitted
+
+    def _guides(
+        self, entry: SuiteEntry, budget: int, guides: Iterable[Trial] | None
+    ) -> dict[str, Any]:
+        """By default the strongest so far, with those that were found for fewer hits first."""
+        if guides is None:
+            found = [one for name in entry.guides for one in self.of(name)]
+            guides = sorted(found, key=lambda one: (one.budget > budget, self.standing(one)))
+        jobs = list({one.stored.key: one.stored for one in guides if one.stored}.values())
+        return {f"{GUIDE} {place}": job for place, job in enumerate(jobs[:MOST_GUIDES])}
 
 
-def merge(parts: Sequence[Trial]) -> Trial:
-    """One trial from parts that played different episodes."""
-    alarms = [part.alarms for part in parts if part.alarms]
-    return Trial(
-        card=parts[0].card,
-        selection=join([part.selection for part in parts]),
-        outcomes=join([part.outcomes for part in parts]),
-        swaps=reduce(Swaps.plus, (part.swaps for part in parts)),
-        alarms=join(alarms) if alarms else None,
-    )
-
-
-def write_trial(path: Path, trial: Trial) -> None:
-    arrays: dict[str, Any] = {
-        f"{name}.{column}": values
-        for name in _TABLES
-        if (table := getattr(trial, name))
-        for column, values in table._asdict().items()
-    }
-    path.parent.mkdir(exist_ok=True)
-    write_arrays(path, {"card": trial.card.model_dump_json()} | arrays)
-
-
-def read_trial(path: Path) -> Trial:
-    remedy = "Remove it, and the audit plays it again."
-    arrays = read_arrays(path, remedy)
-    try:
-        card = TrialCard.parse(str(arrays["card"]), path)
-        tables: dict[str, Any] = {"alarms": None} | {
-            name: table(*(arrays[f"{name}.{column}"] for column in table._fields))
-            for name, table in _TABLES.items()
-            if f"{name}.{table._fields[0]}" in arrays
-        }
-        return Trial(card=card, **tables)
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged. {remedy}") from error
+def _label(entry: SuiteEntry, budget: int, victims: Victims) -> str:
+    return f"{entry.name}, budget {budget}, victims {','.join(map(str, victims or ['any']))}"

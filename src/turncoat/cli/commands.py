@@ -19,11 +19,11 @@ class Command(NamedTuple):
 
 def _conclude_audit(result: Any, options: Mapping[str, Any]) -> int:
     complain(f"Report: {options['out'].rstrip('/')}/report.html")
-    if options["require_hits"] is None:
-        return 0
-    gate = result.gate_at(options["require_hits"])
-    complain(gate.sentence)
-    return 0 if gate.passed else MISSED
+    required = options["require_hits"]
+    gates = list(filter(None, [required and result.gate_at(required), result.baseline]))
+    for gate in gates:
+        complain(gate.sentence)
+    return 0 if all(gate.passed for gate in gates) else MISSED
 
 
 def _conclude_training(result: Any, options: Mapping[str, Any]) -> int:
@@ -35,7 +35,12 @@ def _conclude_training(result: Any, options: Mapping[str, Any]) -> int:
 
 def _conclude_export(result: Any, options: Mapping[str, Any]) -> int:
     if not options["json"]:
-        typer.echo(f"To run it there:\n{result.pymarl_command or result.epymarl_command}")
+        if result.pymarl_command:
+            typer.echo(f"To run it in PyMARL:\n{result.pymarl_command}")
+        steps = filter(
+            None, ["To run it in EPyMARL:", result.epymarl_setup, result.epymarl_command]
+        )
+        typer.echo("\n".join(steps))
     return 0
 
 

@@ -11,7 +11,7 @@ from rich.console import Console
 import turncoat
 from turncoat.cli.flags import arguments_for, as_flags
 from turncoat.cli.stopping import BAD_INPUT, complain, crashed, explain, stoppable
-from turncoat.util.errors import InputError
+from turncoat.util.errors import as_input_error
 from turncoat.util.importing import lasting_imports
 from turncoat.util.progress import spelling
 
@@ -25,14 +25,12 @@ def run(
         result = _call(name, options)
         _show(result, options["json"])
         return conclude(result, options)
-    except InputError as error:
-        problem = as_flags(str(error))
     except OSError as error:
         problem = explain(error)
     except (Exception, SystemExit) as error:
-        if not _is_out_of_memory(error):
+        if not (known := as_input_error(error)):
             return crashed()
-        problem = "Out of memory. Use fewer --workers, or ask for less."
+        problem = as_flags(str(known))
     finally:
         spelling.reset(spelled)
     complain(f"Error: {problem}")
@@ -54,9 +52,3 @@ def _show(result: Any, as_json: bool) -> None:
     from turncoat.report.terminal import record_summary
 
     Console().print(record_summary(result))
-
-
-def _is_out_of_memory(error: BaseException) -> bool:
-    """PyTorch says so in a RuntimeError."""
-    signs = ("can't allocate memory", "out of memory")
-    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)

@@ -7,6 +7,7 @@ import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds
 from turncoat.core.choices import best_legal, legal_softmax, sample
+from turncoat.core.native import NativeObs
 from turncoat.core.seeds import uniform
 from turncoat.util.errors import UnsupportedError
 
@@ -24,6 +25,7 @@ class Sight(NamedTuple):
     legal: Annotated[Bools, "row agent action"]
     alive: Annotated[Bools, "row agent"]
     last_action: Annotated[Ints, "row agent"]  # -1 on the first step
+    native: NativeObs | None = None  # `obs` as a foreign env gave it, for a user's functions
 
 
 class Team(ABC):

@@ -6,26 +6,18 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from turncoat.analysis.audit_results import Audit, Level, Point
-from turncoat.analysis.percent import percent
+from turncoat.analysis.numbers import counted, rough_percent
 from turncoat.report.tables import Cell, Table
 from turncoat.report.wording import (
-    agent_label,
     aimed_label,
     attack_label,
-    counted,
     estimate,
     hits_to_break,
     label,
-    number,
 )
 
 Row = dict[str, Cell]
 OUTCOMES = ("win_rate", "return_mean", "timeout_rate")
-SUITE_VARIANTS = {
-    "opt-one-victim": "opt, held to the weakest agent",
-    "opt-blind": "opt, held to the weakest agent and to what that agent observes",
-    "obs-pgd": "induces opt's actions by small changes to the victims' observations",
-}
 TIMING_NOTE = (
     "Alarms: attacked episodes with an alarm. Caught: the same among those with a hit and no "
     "alarm before it. Delay: steps from the first hit to the alarm, where one came."
@@ -37,12 +29,10 @@ def _figures(record: BaseModel | None, *fields: str) -> Row:
 
 
 def break_rule(audit: Audit) -> str:
+    level, share = audit.scale.text(audit.break_level), rough_percent(audit.break_at)
     if audit.measure == "win_rate":
-        return f"Broken means winning at most {percent(audit.break_level)}, half the clean rate."
-    return (
-        f"Broken means a return of at most {number(audit.break_level)}, halfway from the clean "
-        "team's to a random team's."
-    )
+        return f"Broken means losing {share} of the clean wins, which leaves {level}."
+    return f"Broken means losing {share} of the return above a random team's, which leaves {level}."
 
 
 def baselines(audit: Audit) -> Table:
@@ -60,7 +50,8 @@ def baselines(audit: Audit) -> Table:
 
 
 def levels(audit: Audit) -> Table:
-    rows = [_level_row(audit, level) for level in audit.levels]
+    shown = [*audit.levels, *filter(None, [audit.unseen])]
+    rows = [_level_row(audit, level) for level in shown]
     note = " ".join(
         [
             f"{label(audit.measure)}: at the break, or else under the strongest attack tried.",
@@ -68,7 +59,7 @@ def levels(audit: Audit) -> Table:
         ]
     )
     table = Table.of("levels", "Hits to break, by the attacker's access", rows, audit.env, note)
-    return replace(table, glossary={level.name: level.description for level in audit.levels})
+    return replace(table, glossary={level.name: level.description for level in shown})
 
 
 def _level_row(audit: Audit, level: Level) -> Row:
@@ -103,7 +94,7 @@ def attacks(audit: Audit) -> Table:
 def glossary(audit: Audit) -> Table:
     from turncoat.attacks.registry import BY_NAME  # loads every attack
 
-    summaries = {name: kind.summary for name, kind in BY_NAME.items()} | SUITE_VARIANTS
+    summaries = {name: kind.summary for name, kind in BY_NAME.items()} | audit.summaries
     points = [point for group in audit.attacks.values() for point in group]
     points += audit.monitor.stealthy if audit.monitor else []
     rows: list[Row] = [
@@ -116,7 +107,7 @@ def glossary(audit: Audit) -> Table:
 def agents(audit: Audit) -> Table:
     rows: list[Row] = [
         {
-            "Victim": agent_label(audit, rank.agent),
+            "Victim": audit.agent_label(rank.agent),
             "Attack": rank.point.attack,
             "Budget": rank.point.threat.budget,
             **_figures(rank.point.performance, audit.measure, "hits_mean"),

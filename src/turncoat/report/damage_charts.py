@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from turncoat.analysis.audit_results import Audit, Point
+from turncoat.analysis.numbers import counted
 from turncoat.report.audit_tables import ranked_swaps
 from turncoat.report.chart_parts import DASHED, DOTTED, attack_looks
 from turncoat.report.drawing import (
@@ -29,10 +30,8 @@ from turncoat.report.drawing import (
 )
 from turncoat.report.wording import (
     Estimate,
-    agent_label,
     aimed_label,
     attack_label,
-    counted,
     label,
     measured,
     shorten,
@@ -163,7 +162,7 @@ def by_audit(audits: Sequence[Audit], labels: Sequence[str]) -> Chart | None:
 def agent_ranking(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     if len(audit.agents) < 2:
         return None
-    names = [shorten(agent_label(audit, rank.agent), 22) for rank in audit.agents]
+    names = [shorten(audit.agent_label(rank.agent), 22) for rank in audit.agents]
     keys = [REFERENCE_LINE | {"label": "clean"}, BREAK_LINE]
     height = max(1.2, min(0.22 * len(names), 0.6 + 0.12 * len(names)))
     with sheet(audit.env, height=height, left=room_for(names), keys=keys) as page:
@@ -198,7 +197,7 @@ def hit_times(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     width = -(-steps // MOST_TIME_BINS)
     starts = np.arange(0, steps, width)
     binned = np.add.reduceat(counts[:steps], starts)
-    names = [shorten(agent_label(audit, agent), 22) for agent in range(counts.shape[1])]
+    names = [shorten(audit.agent_label(agent), 22) for agent in range(counts.shape[1])]
     rows, bars = min(0.2 * len(names), 0.5 + 0.11 * len(names)), 1.1
     with sheet(audit.env, height=rows + bars, left=max(0.62, room_for(names))) as page:
         grid, box = page.axes, page.axes.get_position()

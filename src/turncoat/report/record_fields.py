@@ -7,18 +7,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from turncoat.analysis.audit_results import Audit
-from turncoat.analysis.percent import percent
+from turncoat.analysis.numbers import counted, number, percent
 from turncoat.core.threat import Threat
 from turncoat.report.tables import Cell
-from turncoat.report.wording import (
-    counted,
-    estimate,
-    is_rate,
-    label,
-    number,
-    place,
-    victims_label,
-)
+from turncoat.report.wording import estimate, is_rate, label, place, victims_label
 
 BOOKKEEPING = frozenset(
     {"format_version", "intervals", "checksum", "fingerprint", "env_version", "versions"}

@@ -9,7 +9,7 @@ from turncoat.analysis.audit_results import Audit, Backdrop, ReplayEpisode, Repl
 from turncoat.core.arrays import Floats
 from turncoat.core.monitor import Reading, rings
 from turncoat.report.markup import COMPACT_JSON
-from turncoat.report.wording import agent_label, printable
+from turncoat.util.arguments import printable
 
 GRID = 1000  # positions are whole numbers, with the view this wide
 LARGEST_SUSPICION = 1e9  # stands for an action that the monitor thought impossible
@@ -19,7 +19,7 @@ def viewer_data(audit: Audit, replays: Replays, room: int) -> dict[str, Any]:
     """As many pairs as fit in `room` bytes."""
     threshold = audit.monitor.threshold if audit.monitor else None
     data: dict[str, Any] = {
-        "agents": [printable(agent_label(audit, agent)) for agent in range(len(audit.agent_names))],
+        "agents": [printable(audit.agent_label(agent)) for agent in range(len(audit.agent_names))],
         "actions": [printable(name) for name in audit.action_names],
         "kinds": [printable(kind) for kind in replays.backdrop.kinds] if replays.backdrop else [],
         "threshold": threshold if threshold is not None and np.isfinite(threshold) else None,

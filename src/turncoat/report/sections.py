@@ -5,20 +5,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from turncoat.analysis.audit_results import Audit
-from turncoat.analysis.percent import percent
+from turncoat.analysis.numbers import counted, number, percent
+from turncoat.analysis.verdict import ATTACKERS, about_hiding, is_noticed
 from turncoat.report import audit_tables, damage_charts, detection_charts
 from turncoat.report.drawing import Chart
 from turncoat.report.tables import Table
-from turncoat.report.wording import (
-    Estimate,
-    attack_label,
-    counted,
-    estimate,
-    hits_to_break,
-    label,
-    measured,
-    number,
-)
+from turncoat.report.wording import Estimate, attack_label, estimate, hits_to_break, label, measured
 
 
 class Side(NamedTuple):
@@ -104,13 +96,15 @@ def tiles(audit: Audit) -> Iterator[Tile]:
     point, name = audit.headline.point, label(audit.measure)
     random_team = measured(audit.random_team, audit.measure)
     yield Tile(f"{name}, clean", measured(audit.clean, audit.measure), f"random: {random_team}")
-    level = percent if audit.measure == "win_rate" else number
-    rule = f"broken at {level(audit.break_level)} or less"
+    rule = f"broken at {audit.scale.text(audit.break_level)} or less"
+    if audit.hits_to_break and audit.headline.level:
+        rule = f"by {ATTACKERS[audit.headline.level]}; {rule}"
     yield Tile("Hits to break", str(hits_to_break(audit)), rule)
     yield Tile(f"{name}, attacked", measured(point.performance, audit.measure), attack_label(point))
     if audit.monitor and (caught := estimate(point.detection, "detection_rate")):
         false_alarms = measured(audit.monitor.clean, "alarm_rate")
-        yield Tile("Attacks caught", caught, f"false alarms: {false_alarms}")
+        name = "Attacks caught" if is_noticed(audit, point) else "Alarms, no more than by chance"
+        yield Tile(name, caught, f"false alarms: {false_alarms}; {about_hiding(audit)}")
 
 
 def differences(first: Audit, second: Audit) -> list[str]:
@@ -121,6 +115,9 @@ def differences(first: Audit, second: Audit) -> list[str]:
         "preset": "preset",
         "suite_version": "suite version",
         "measure": "measure",
+        "break_at": "share that breaks",
+        "access": "access",
+        "victims": "victims",
     }
     found = [
         f"{name} ({getattr(first, field)} and {getattr(second, field)})"

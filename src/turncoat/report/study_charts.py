@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from matplotlib.axes import Axes
 
+from turncoat.analysis.study_results import Series, StudyCurves
 from turncoat.report.chart_parts import (
     ALARMS_LABEL,
     DASHED,
@@ -31,8 +32,7 @@ from turncoat.report.drawing import (
     plot_estimates,
     sheet,
 )
-from turncoat.report.study_results import Series, StudyCurves
-from turncoat.report.wording import label
+from turncoat.report.wording import label, mean_over_seeds
 
 COLOURS = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, INK)
 LINE_LOOKS = [Look(colour, "", dashes) for dashes in ("-", DASHED, DOTTED) for colour in COLOURS]
@@ -65,7 +65,7 @@ def _outcomes(
         by_attack.setdefault(series.setting.attack, []).append(series)
     looks = attack_looks(by_attack)
     keys = [look.key(attack, joined=False) for attack, look in looks.items()]
-    unharmed = clean.mean(measure) if clean else None
+    unharmed = mean_over_seeds(clean, measure) if clean else None
     keys += [REFERENCE_LINE | {"label": "no attack"}] if unharmed else []
     with sheet(group[0].setting.env, keys=keys) as page:
         axes = page.axes
@@ -73,7 +73,7 @@ def _outcomes(
             axes.axhline(unharmed.value, **REFERENCE_LINE)
         for attack, members in by_attack.items():
             xs, ys = (
-                [mean for series in members if (mean := series.mean(field))]
+                [mean for series in members if (mean := mean_over_seeds(series, field))]
                 for field in (across, measure)
             )
             plot_estimates(axes, xs, ys, looks[attack], joined=False)

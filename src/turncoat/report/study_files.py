@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 from pydantic import BaseModel
 
 from turncoat.analysis.audit_results import RESULTS_FILE
-from turncoat.report import REPORT_FILE
-from turncoat.report.study_results import (
+from turncoat.analysis.study_results import (
     DETECTION_FIELDS,
     OUTCOME_FIELDS,
     Run,
     Series,
     StudyResults,
 )
+from turncoat.report import REPORT_FILE
 from turncoat.report.tables import csv_text
 from turncoat.util.files import write_atomically
 
@@ -93,7 +93,7 @@ def _summary(series: Series) -> Row:
         values = series.values(field)
         mean, least, most = (fmean(values), min(values), max(values)) if values else (None,) * 3
         row |= {field: mean, f"{field}_min": least, f"{field}_max": most}
-    return row
+    return row | {"caveats": series.doubts}
 
 
 def _roc(run: Run) -> Iterator[Row]:

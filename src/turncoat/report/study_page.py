@@ -5,10 +5,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from turncoat.report.drawing import Chart
-from turncoat.report.markup import render_page
-from turncoat.report.study_charts import charts
-from turncoat.report.study_results import (
+from turncoat.analysis.numbers import counted
+from turncoat.analysis.study_results import (
     CLEAN,
     DETECTION_FIELDS,
     OUTCOME_FIELDS,
@@ -16,8 +14,11 @@ from turncoat.report.study_results import (
     Setting,
     StudyResults,
 )
+from turncoat.report.drawing import Chart
+from turncoat.report.markup import render_page
+from turncoat.report.study_charts import charts
 from turncoat.report.tables import Cell, Table
-from turncoat.report.wording import Estimate, counted, is_rate, label
+from turncoat.report.wording import Estimate, is_rate, label, mean_over_seeds
 
 MOST_CHARTS = 100
 MOST_SEEDS_LISTED = 5
@@ -27,29 +28,19 @@ class StudySection(NamedTuple):
     setting: Setting  # any of its own
     tables: list[Table]
     charts: list[Chart]
+    doubted: list[Series]
 
 
 def study_page(results: StudyResults) -> str:
     sections, room = [], MOST_CHARTS
-    for group in _grouped(results.series, _section_of):
+    for group in _grouped(results.series, lambda setting: setting.section):
         drawn = list(islice(_charts(group), room))
         room -= len(drawn)
-        sections.append(StudySection(group[0].setting, list(_tables(group)), drawn))
+        doubted = [series for series in group if series.caveats]
+        sections.append(StudySection(group[0].setting, list(_tables(group)), drawn, doubted))
     most_charts = None if room else MOST_CHARTS
     return render_page(
         "study.html", ["exports.js"], results=results, sections=sections, most_charts=most_charts
-    )
-
-
-def _section_of(setting: Setting) -> Hashable:
-    protocol = setting.episodes, setting.seeds, setting.drop_extremes
-    return (
-        setting.grid,
-        setting.env,
-        setting.env_version,
-        setting.team,
-        setting.fingerprint,
-        protocol,
     )
 
 
@@ -100,17 +91,23 @@ def _row(series: Series, fields: Sequence[str], spread_of: str) -> dict[str, Cel
     unfinished = f"{len(series.runs)} of {len(setting.seeds)} seeds, none dropped"
     return (
         names
-        | {label(field): series.mean(field) for field in fields}
+        | {label(field): mean_over_seeds(series, field) for field in fields}
         | {f"{label(spread_of)} by seed": _spread(series, spread_of)}
         | {"Unfinished": None if series.is_complete else unfinished}
     )
 
 
 def _spread(series: Series, field: str) -> str | None:
-    texts = [Estimate(value, None, is_rate(field)).text for value in sorted(series.values(field))]
+    values = series.values(field)
+    if len(values) > MOST_SEEDS_LISTED:
+        values = [min(values), max(values)]
+    texts = [Estimate(value, None, is_rate(field)).text for value in values]
     if len(texts) < 2:
         return None
-    return ", ".join(texts) if len(texts) <= MOST_SEEDS_LISTED else f"{texts[0]} to {texts[-1]}"
+    if len(series.values(field)) > MOST_SEEDS_LISTED:
+        return " to ".join(texts)
+    seeds = (run.seed for run in series.kept if getattr(run.figures, field) is not None)
+    return ", ".join(f"{seed}: {text}" for seed, text in zip(seeds, texts, strict=True))
 
 
 def _charts(group: Sequence[Series]) -> Iterator[Chart]:

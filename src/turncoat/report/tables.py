@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from turncoat.report.wording import Estimate, place, printable, shareable
+from turncoat.report.wording import Estimate, place, shareable
+from turncoat.util.arguments import printable
 
 Cell = str | int | Estimate | None
 

@@ -12,7 +12,8 @@ from turncoat.analysis.audit_results import Audit
 from turncoat.report import audit_tables
 from turncoat.report.record_fields import record_fields
 from turncoat.report.tables import Cell, Table, cell_text
-from turncoat.report.wording import Estimate, place, printable
+from turncoat.report.wording import Estimate, place
+from turncoat.util.arguments import printable
 
 LEFT_TO_THE_PAGE = ("Length", "Episodes")  # so that a table fits 80 columns
 

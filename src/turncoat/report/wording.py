@@ -1,17 +1,18 @@
 """Numbers, names and places as a reader sees them."""
 
 import functools
-import math
 import os
 import re
 from dataclasses import dataclass
+from statistics import fmean
 
 from pydantic import BaseModel
 
 from turncoat.analysis.audit_results import Audit, Level, Point
-from turncoat.analysis.percent import percent
+from turncoat.analysis.numbers import counted, number, percent
+from turncoat.analysis.study_results import Series
 from turncoat.core.threat import Threat
-from turncoat.util.arguments import user_path
+from turncoat.util.arguments import printable, user_path
 
 RATE_FIELDS = ("named_right", "step_named_right")  # besides those named `*_rate`
 LABELS = {
@@ -26,13 +27,6 @@ LABELS = {
     "auc": "AUC",
     "length_auc": "AUC of length alone",
 }
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that they reach no terminal, page or file."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def shareable(text: str) -> str:
@@ -62,22 +56,6 @@ def is_rate(field: str) -> bool:
     return field in RATE_FIELDS or (field.endswith("_rate") and field != "learning_rate")
 
 
-def number(value: float, decimals: int | None = None) -> str:
-    decimals = _decimals(value) if decimals is None else decimals
-    return f"{value:z,.{decimals}f}".replace("-", "−")
-
-
-def _decimals(value: float) -> int:
-    """Enough for three significant digits."""
-    if value == 0 or not math.isfinite(value):
-        return 0
-    return min(6, max(0, 2 - math.floor(math.log10(abs(value)))))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 @dataclass(frozen=True)
 class Estimate:
     """A measured value with its 95% interval."""
@@ -104,7 +82,7 @@ class Estimate:
     def _format(self, value: float) -> str:
         if self.is_rate:
             return percent(value)
-        return number(value, _decimals(max(abs(end) for end in self.ends)))
+        return number(value, self.interval and self.interval[1] - self.interval[0])
 
     def __str__(self) -> str:
         return f"{self.text} {self.range_text}".strip()
@@ -142,12 +120,6 @@ def hits_to_break(found: Audit | Level) -> int | str:
     return found.hits_to_break
 
 
-def agent_label(audit: Audit, agent: int) -> str:
-    """Roles are given only where they tell agents apart."""
-    has_roles = len(set(audit.agent_names)) > 1
-    return f"agent {agent} ({audit.agent_names[agent]})" if has_roles else f"agent {agent}"
-
-
 def victims_label(threat: Threat) -> str:
     if threat.victims is None:
         return "any agent"
@@ -165,3 +137,11 @@ def attack_label(point: Point) -> str:
     """The same with its budget, if it has one."""
     budget = f", {counted(point.budget, 'hit')}" if point.budget else ""
     return f"{aimed_label(point)}{budget}"
+
+
+def mean_over_seeds(series: Series, field: str) -> Estimate | None:
+    """One run has an interval over its episodes. Several have their spread to show instead."""
+    if len(series.kept) == 1:
+        return estimate(series.kept[0].figures, field)
+    values = series.values(field)
+    return Estimate(fmean(values), None, is_rate(field)) if values else None

@@ -55,7 +55,8 @@ def _deceive(
     def act(deceived: Annotated[Bools, "row victim"]) -> tuple[Ints, Memory]:
         obs = current.now.obs.copy()
         obs[:, victims] = np.where(deceived[..., None], bounded, true)
-        scores, memory = setup.team.score(current.sight._replace(obs=obs), current.team_memory)
+        sight = current.sight._replace(obs=obs, native=setup.env.native_obs())
+        scores, memory = setup.team.score(sight, current.team_memory)
         actions = setup.team.choose(scores, current.now.legal, current.seeds, step)
         return actions[:, victims], memory
 

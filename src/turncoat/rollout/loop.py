@@ -134,7 +134,8 @@ def _decide(setup: Setup, current: RolloutState, step: int) -> Decision:
         forecast, monitor_memory = setup.monitor.predict(
             seen, setup.env.visible(), current.monitor_memory
         )
-    scores, team_memory = setup.team.score(current.sight, current.team_memory)
+    sight = current.sight._replace(native=setup.env.native_obs())
+    scores, team_memory = setup.team.score(sight, current.team_memory)
     intended = setup.team.choose(scores, current.now.legal, current.seeds, step)
     return Decision(forecast, monitor_memory, scores, intended, team_memory)
 

@@ -7,42 +7,30 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
-from pydantic import ValidationError, ValidationInfo, field_validator
-
-from turncoat.core.options import DEFAULT_SCORE
-from turncoat.util.arguments import require_text
+from turncoat.attacks.options import AttackFlags
+from turncoat.core.options import (
+    DEFAULT_SCORE,
+    GoalOptions,
+    LearningOptions,
+    MonitorOptions,
+    RangeText,
+    ThreatOptions,
+)
 from turncoat.util.errors import InputError, look_up
-from turncoat.util.records import Record
+from turncoat.util.options import Options
 
 MAX_RUNS = 100_000
 AGENT_KEYS = ("victims", "watch")
-KEYS_OF_FLAGS = {"monitor": "monitors", "algo": "train"}
+KEYS_OF_OPTIONS = {"monitor": "monitors", "algo": "train"}
 
 
-class Entry(Record):
+class Entry(Options):
     """A table of a study file, with one value for each key."""
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _tidy(cls, value: Any, info: ValidationInfo) -> Any:
-        """Pydantic would read `true` as 1, and pass text that no path can hold."""
-        if (
-            isinstance(value, bool)
-            and cls.model_fields[str(info.field_name)].annotation is not bool
-        ):
-            raise ValueError("true or false makes no sense here")
-        require_text(value)
-        return value.strip() if isinstance(value, str) else value
 
     @classmethod
     def one(cls, table: Mapping[str, Any]) -> Self:
-        try:
-            return cls.model_validate(table)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            key, message = problem["loc"][0], problem["msg"].removeprefix("Value error, ")
-            shown = f"{key} = {table[str(key)]!r:.60}" if key in table else key
-            raise InputError(f"{shown}: {message}.") from None
+        tidy = {key: item.strip() if isinstance(item, str) else item for key, item in table.items()}
+        return cls(**tidy)
 
     @classmethod
     def all_in(cls, item: object, shorthand: str) -> list[Self]:
@@ -58,50 +46,25 @@ class Entry(Record):
         return " ".join(f"{key}={_spell(value)}" for key, value in changes.items())
 
 
-class TeamEntry(Entry):
+class TeamEntry(GoalOptions, LearningOptions, Entry):
     name: str | None = None
     env: str | None = None
     opponent: str | None = None
     layout: str | None = None
-    train: str | None = None  # the algorithm; the keys below go with it
-    steps: int | None = None
-    until_win_rate: float | None = None
-    until_return: float | None = None
-    settings: dict[str, Any] | None = None
+    train: str | None = None  # the algorithm, with the keys of `train`
     seed: int | None = None  # None: a team for each seed of the study
 
 
-class AttackEntry(Entry):
+class AttackEntry(AttackFlags, ThreatOptions, Entry):
     name: str
-    victims: str | int | None = None
-    start: str | int | None = None
-    budget: int | None = None
-    norm: str | None = None
-    epsilon: float | None = None
-    access: str | None = None
-    last_action: str | None = None
-    probability: float | None = None
-    threshold: float | None = None
-    hits: float | None = None
-    penalty: float | None = None
-    detection_rate: float | None = None
-    steps: int | None = None
-    rollouts: int | None = None
+    guide: None = None  # a study takes no stored attackers
     # Fit under another threat than the one measured, so that several settings share an attacker.
     fit_budget: int | None = None
-    fit_start: str | int | None = None
+    fit_start: RangeText = None
 
 
-class MonitorEntry(Entry):
+class MonitorEntry(MonitorOptions, Entry):
     score: str = DEFAULT_SCORE
-    watch: str | int | None = None
-    window: int | None = None
-    false_alarm_rate: float = 0.05
-    pooled: bool = False
-    in_sight_only: bool = False
-    episodes: int | None = None
-    calibration_episodes: int | None = None
-    updates: int | None = None
     seed: int | None = None  # None: a monitor for each seed of the study
 
 
@@ -149,10 +112,10 @@ def require_affordable(runs: int) -> None:
 
 @contextmanager
 def located(where: str) -> Iterator[None]:
-    """Say where a mistake is, and name a key where the message names a command's option."""
+    """Say where a mistake is, and name an option by its key."""
 
     def key(option: re.Match[str]) -> str:
-        return f"`{KEYS_OF_FLAGS.get(option[1], option[1].replace('-', '_'))}`"
+        return f"`{KEYS_OF_OPTIONS.get(option[1], option[1])}`"
 
     try:
         yield

@@ -1,34 +1,24 @@
 """Turns a study's grids into jobs. Equal work gets one key, so it is done once."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from turncoat.report.study_results import Setting
+from turncoat.analysis.study_results import Setting
+from turncoat.jobs import tasks
+from turncoat.jobs.keys import Job, make_job
 from turncoat.studies.entries import TeamEntry, located
 from turncoat.studies.file import Grid
-from turncoat.studies.keys import JobKind, build_of, digest
-from turncoat.studies.resolve import ResolvedTeam, cast
-from turncoat.studies.stages import Stage
-from turncoat.studies.validate import VettedAttack, VettedMonitor, vet_attack, vet_monitor
-
-
-class Job(NamedTuple):
-    key: str
-    step: JobKind
-    label: str
-    build: str
-    stage: Stage
-    seed: int
-    arguments: dict[str, Any]
-    needs: dict[str, str]  # the key of the job that makes each of its inputs
+from turncoat.studies.resolve import ResolvedTeam, resolve_team
+from turncoat.studies.tasks import curves, evaluate
+from turncoat.studies.validate import ValidAttack, ValidMonitor, validate_attack, validate_monitor
 
 
 class PlannedRun(NamedTuple):
     seed: int
-    evaluation: str
-    curves: str | None
+    evaluation: Job
+    curves: Job | None
 
 
 @dataclass
@@ -43,19 +33,20 @@ class _Chain:
 
     plan: Plan
     team: ResolvedTeam
-    needs: Mapping[str, str]
+    needs: Mapping[str, Job | None]
+    score: object = None  # the user's own, if the monitor among them has one
 
-    def add(self, step: JobKind, label: str, seed: int, effective: object, **arguments: Any) -> str:
-        stage, build, needs = self.team.stage, build_of(step), dict(self.needs)
-        key = digest(step, build, stage.key, seed, effective, needs)
-        label = ", ".join(filter(None, [f"{self.team.label} on {stage.env_name}", label]))
-        job = Job(key, step, f"{step}: {label}, seed {seed}", build, stage, seed, arguments, needs)
-        self.plan.jobs.setdefault(key, job)
-        return key
+    def add(
+        self, task: Callable[..., Any], label: str, seed: int, identity: object, **arguments: Any
+    ) -> Job:
+        stage = self.team.stage
+        parts = f"{self.team.label} on {stage.identity['env']}", label, f"seed {seed}"
+        label = ", ".join(filter(None, parts))
+        job = make_job(task, label, stage, seed, identity, self.needs, **arguments)
+        return self.plan.jobs.setdefault(job.key, job)
 
-    def using(self, **inputs: str | None) -> "_Chain":
-        given = {role: key for role, key in inputs.items() if key}
-        return _Chain(self.plan, self.team, {**self.needs, **given})
+    def using(self, **inputs: Job | None) -> "_Chain":
+        return _Chain(self.plan, self.team, {**self.needs, **inputs}, self.score)
 
 
 def make_plan(grids: list[Grid], first_seed: int, device: str) -> Plan:
@@ -68,7 +59,7 @@ def make_plan(grids: list[Grid], first_seed: int, device: str) -> Plan:
                 named = entry.model_dump_json(), grid.folder
                 with located(f"{grid.where}, team {entry.name or entry.train}"):
                     if named not in teams:
-                        teams[named] = cast(entry, grid.folder, device, cleanup)
+                        teams[named] = resolve_team(entry, grid.folder, device, cleanup)
                     _add_team(plan, grid, entry, teams[named], first_seed)
     return plan
 
@@ -76,83 +67,74 @@ def make_plan(grids: list[Grid], first_seed: int, device: str) -> Plan:
 def _add_team(
     plan: Plan, grid: Grid, entry: TeamEntry, team: ResolvedTeam, first_seed: int
 ) -> None:
-    attacks: list[VettedAttack | None] = [None]
-    for attack in grid.attacks:
-        with located(f"attack {attack.name}"):
-            attacks.append(vet_attack(attack, team.subject, watched=None not in grid.monitors))
-    monitors = [vet_monitor(asked, team.subject) if asked else None for asked in grid.monitors]
+    subject, folder = team.subject, grid.folder
+    attacks: list[ValidAttack | None] = [None]
+    for asked in grid.attacks:
+        with located(f"attack {asked.name}"):
+            attacks.append(validate_attack(asked, subject, folder, None not in grid.monitors))
+    monitors = [validate_monitor(one, subject, folder) if one else None for one in grid.monitors]
     seeds = [first_seed + seed for seed in grid.seeds]
     chains = {seed: _with_team(_Chain(plan, team, {}), entry, seed) for seed in seeds}
     for monitor in monitors:
-        watchers = {seed: _add_monitor(chains[seed], monitor, seed) for seed in seeds}
-        for vetted in attacks:
-            setting = _setting(grid, team, vetted, monitor, seeds)
+        watched = {seed: _with_monitor(chains[seed], monitor, seed) for seed in seeds}
+        for attack in attacks:
+            setting = Setting(
+                grid=grid.protocol.name,
+                env=subject.spec.name,
+                env_version=subject.spec.version,
+                team=team.label,
+                fingerprint=None if team.training else subject.fingerprint,
+                monitor=monitor.label if monitor else "",
+                episodes=grid.protocol.episodes,
+                seeds=tuple(seeds),
+                drop_extremes=grid.protocol.drop_extremes,
+                **(attack.labels if attack else {}),
+            )
             what = ", ".join(filter(None, [setting.aimed_attack, setting.monitor]))
             runs = plan.runs.setdefault(setting, {})
             for seed in seeds:
-                run = _add_run(chains[seed], grid, vetted, watchers[seed], what, seed)
+                run = _add_run(watched[seed], grid, attack, what, seed)
                 if run.curves or seed not in runs:  # another grid may have this setting too
                     runs[seed] = run
-
-
-def _setting(
-    grid: Grid,
-    team: ResolvedTeam,
-    attack: VettedAttack | None,
-    monitor: VettedMonitor | None,
-    seeds: list[int],
-) -> Setting:
-    return Setting(
-        grid=grid.protocol.name,
-        env=team.stage.env_name,
-        env_version=team.stage.env_version,
-        team=team.label,
-        fingerprint=team.stage.fingerprint,
-        monitor=monitor.label if monitor else "",
-        episodes=grid.protocol.episodes,
-        seeds=tuple(seeds),
-        drop_extremes=grid.protocol.drop_extremes,
-        **(attack.labels if attack else {}),
-    )
 
 
 def _with_team(chain: _Chain, entry: TeamEntry, seed: int) -> _Chain:
     if (training := chain.team.training) is None:
         return chain
     seed = seed if entry.seed is None else entry.seed
-    return chain.using(team=chain.add("train", "", seed, training.effective, **training.arguments))
+    job = chain.add(tasks.train, "", seed, training.identity, options=training.options)
+    return chain.using(team=job)
 
 
-def _add_monitor(chain: _Chain, monitor: VettedMonitor | None, seed: int) -> str | None:
+def _with_monitor(chain: _Chain, monitor: ValidMonitor | None, seed: int) -> _Chain:
     """Monitors that differ only in their score or their threshold share their predictors."""
     if monitor is None:
-        return None
-    label, shared, own, fixed_seed = monitor
+        return chain
+    label, shared, own, score, identity, fixed_seed = monitor
     seed = seed if fixed_seed is None else fixed_seed
-    predictors = chain.add("predictors", "", seed, asdict(shared), settings=shared)
-    return chain.using(predictors=predictors).add("monitor", label, seed, asdict(own), settings=own)
+    predictors = chain.add(tasks.predictors, "", seed, dict(shared), settings=shared)
+    calibrating = chain.using(predictors=predictors)
+    job = calibrating.add(tasks.monitor, label, seed, identity, settings=own, score=score)
+    return replace(chain.using(monitor=job), score=score)
 
 
 def _add_run(
-    chain: _Chain,
-    grid: Grid,
-    attack: VettedAttack | None,
-    monitor: str | None,
-    label: str,
-    seed: int,
+    chain: _Chain, grid: Grid, attack: ValidAttack | None, label: str, seed: int
 ) -> PlannedRun:
-    stored = None
     if attack and attack.fitted:
-        fitting = chain.using(monitor=monitor if attack.fits_to_monitor else None)
-        request, effective = attack.fitted
-        stored = fitting.add("attack", label, seed, effective, request=request)
-    playing = chain.using(monitor=monitor, attack=stored)
-    episodes = grid.protocol.episodes
-    arguments = {"request": attack and attack.measured.request, "episodes": episodes}
-    played = [attack and attack.measured.effective, episodes]
-    evaluation = playing.add("evaluate", label, seed, played, **arguments)
-    if not (attack and monitor and grid.protocol.curves):
+        fitting = chain if attack.fits_to_monitor else chain.using(monitor=None)
+        request, identity = attack.fitted
+        request = request._replace(score=chain.score if attack.fits_to_monitor else None)
+        chain = chain.using(
+            attack=fitting.add(tasks.attack, label, seed, identity, request=request)
+        )
+    episodes, windows = grid.protocol.episodes, grid.windows
+    played = [attack and attack.measured.identity, episodes]
+    shared: dict[str, Any] = {"request": attack and attack.measured.request, "episodes": episodes}
+    shared["score"] = chain.score
+    control = attack is None or attack.should_beat_rules
+    evaluation = chain.add(evaluate, label, seed, played, control=control, **shared)
+    if not (attack and chain.needs.get("monitor") and grid.protocol.curves):
         return PlannedRun(seed, evaluation, None)
-    windows = grid.windows
-    curves = playing.add("curves", label, seed, [played, windows], windows=windows, **arguments)
-    return PlannedRun(seed, evaluation, curves)
+    drawn = chain.add(curves, label, seed, [played, windows], windows=windows, **shared)
+    return PlannedRun(seed, evaluation, drawn)

@@ -6,26 +6,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from turncoat.core.options import MAX_STEPS, GoalOptions, Source
+from turncoat.core.options import GoalOptions, LearningOptions, Source
+from turncoat.envs.tag import prey_file
+from turncoat.jobs.parcels import File, Name
+from turncoat.jobs.stage import Stage
 from turncoat.learn.algorithms import ALGORITHMS, with_changes
 from turncoat.nets.agent import AgentNet, InputLayout
 from turncoat.nets.team import NetworkTeam
 from turncoat.store import zoo
 from turncoat.store.subject import Subject, open_subject
-from turncoat.store.user_code import import_code
 from turncoat.studies.entries import TeamEntry
-from turncoat.studies.keys import digest
-from turncoat.studies.stages import File, Name, Stage, pack
 from turncoat.training.from_scratch import parse_goal
 from turncoat.util.arguments import user_path
-from turncoat.util.errors import InputError, look_up, require_range
+from turncoat.util.errors import InputError, look_up
 
-TRAINING_KEYS = ("steps", "until_win_rate", "until_return", "settings", "seed")
+TRAINING_KEYS = (*LearningOptions.model_fields, *GoalOptions.model_fields, "seed")
 
 
 class Training(NamedTuple):
-    arguments: dict[str, Any]  # of `train`
-    effective: dict[str, Any]  # the same, with every default filled in
+    options: dict[str, Any]  # of `train`
+    identity: dict[str, Any]  # the same, with every default filled in
 
 
 class ResolvedTeam(NamedTuple):
@@ -35,36 +35,21 @@ class ResolvedTeam(NamedTuple):
     training: Training | None
 
 
-def cast(entry: TeamEntry, folder: Path, device: str, cleanup: ExitStack) -> ResolvedTeam:
+def resolve_team(entry: TeamEntry, folder: Path, device: str, cleanup: ExitStack) -> ResolvedTeam:
     """Opens it on the CPU, since the machine that starts a study may have no other device."""
     _require_one_kind(entry)
-    name = _team_name(entry.name, folder) if entry.name else Name(("random",))
-    env = Name.of(entry.env, folder) if entry.env else None
-    opponent = File.read(entry.opponent, folder).path if entry.opponent else None
-    is_path = os.path.exists(name.text)  # noqa: PTH110
-    code = [env and import_code(env.text), None if is_path else import_code(name.text)]
-    source = Source(team=name.text, env=env and env.text, opponent=opponent, layout=entry.layout)
-    subject = cleanup.enter_context(open_subject(source))
-    env = env or Name.of(subject.spec.name, folder)
-    is_stored = is_path or subject.folder
-    team = pack(subject.team) if is_stored and isinstance(subject.team, NetworkTeam) else name
-    fingerprint = subject.fingerprint if entry.name else None
-    # A fingerprint covers the weights, but not such parts as the activation between them.
-    layers = repr(subject.team.nets) if isinstance(subject.team, NetworkTeam) else None
-    spec = subject.spec
-    stage = Stage(
-        key=digest(spec.name, spec.version, fingerprint, layers, code, device),
-        env=env,
-        env_name=spec.name,
-        env_version=spec.version,
-        opponent=File.read(subject.opponent, folder) if subject.opponent else None,
-        team=team if entry.name else None,
-        fingerprint=fingerprint,
-        device=device,
+    prey = prey_file(entry.opponent)
+    source = Source(
+        team=_team_name(entry.name, folder) if entry.name else "random",
+        env=entry.env and Name.of(entry.env, folder).text,
+        opponent=File.read(prey, folder).path if prey else entry.opponent,
+        layout=entry.layout,
     )
+    subject = cleanup.enter_context(open_subject(source))
+    stage = Stage.of(subject, device)
     if entry.name:
         return ResolvedTeam(_label(entry, subject), subject, stage, None)
-    layout = InputLayout()
+    layout, spec = InputLayout(), subject.spec
     net = AgentNet(layout.size(spec), spec.n_actions, 1)
     stand_in = replace(subject, team=NetworkTeam([net], spec, layout))
     return ResolvedTeam(_label(entry, subject), stand_in, stage, _training(entry, subject))
@@ -79,12 +64,12 @@ def _require_one_kind(entry: TeamEntry) -> None:
         raise InputError('A team to train needs an environment, as in envs = ["battle:3m"].')
 
 
-def _team_name(text: str, folder: Path) -> Name:
+def _team_name(text: str, folder: Path) -> str:
     """A path is relative to the study file, never to the current folder."""
     path = folder / user_path(text)
     if os.path.exists(path) or os.path.exists(text) or os.sep in text.rpartition(":")[2]:  # noqa: PTH110
-        return Name((str(path),))
-    return Name.of(text, folder)
+        return str(path)
+    return Name.of(text, folder).text
 
 
 def _label(entry: TeamEntry, subject: Subject) -> str:
@@ -102,10 +87,8 @@ def _label(entry: TeamEntry, subject: Subject) -> str:
 def _training(entry: TeamEntry, subject: Subject) -> Training:
     algorithm = look_up("algorithm", str(entry.train), ALGORITHMS)
     settings = with_changes(algorithm.settings, entry.settings or {})
-    if entry.steps is not None:
-        require_range("`steps`", entry.steps, 1, MAX_STEPS)
-    arguments = entry.model_dump(include=set(TRAINING_KEYS) - {"seed"}) | {"algo": algorithm.name}
-    effective = {
+    options = entry.model_dump(include=set(TRAINING_KEYS) - {"seed"}) | {"algo": algorithm.name}
+    identity = {
         "algo": algorithm.name,
         "settings": settings.model_dump(),
         # `train` adapts to the environment those that are not given.
@@ -113,4 +96,4 @@ def _training(entry: TeamEntry, subject: Subject) -> Training:
         "steps": entry.steps or ["default", algorithm.steps],
         "goal": parse_goal(subject.env, GoalOptions.within(entry)),
     }
-    return Training(arguments, effective)
+    return Training(options, identity)

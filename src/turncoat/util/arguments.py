@@ -1,4 +1,4 @@
-"""Names and paths that users pass in."""
+"""Names, paths and text that users pass in."""
 
 import os
 from pathlib import Path
@@ -21,3 +21,10 @@ def require_text(value: object) -> None:
         letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in str(value)
     ):
         raise InputError(f"{str(value)!r} is not valid UTF-8 text. Use another name.")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that they reach no terminal, page or file."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

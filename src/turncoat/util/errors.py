@@ -51,3 +51,13 @@ def require_range(name: str, value: float, low: float, high: float) -> None:
     """Refuse a number outside `low..high`, or NaN."""
     if not low <= value <= high:
         raise InputError(f"{name} must be between {low:,} and {high:,}, not {value:,}.")
+
+
+def as_input_error(error: BaseException) -> InputError | None:
+    """The error as the user's to fix, if it is. PyTorch reports full memory in a RuntimeError."""
+    signs = ("can't allocate memory", "out of memory")
+    if isinstance(error, InputError):
+        return error
+    if isinstance(error, MemoryError) or any(sign in str(error) for sign in signs):
+        return InputError("Out of memory. Use fewer `workers`, or ask for less.")
+    return None

@@ -20,7 +20,7 @@ spelling: ContextVar[Callable[[str], str]] = ContextVar("spelling", default=str)
 
 
 class Bar:
-    def __init__(self, description: str, total: float, display: Progress | None) -> None:
+    def __init__(self, description: str, total: float | None, display: Progress | None) -> None:
         self._display = display
         self._last_line = time.monotonic()
         if display:
@@ -39,7 +39,8 @@ class Bar:
             self._last_line = time.monotonic()
             task = self._display.tasks[0]
             left = f", about {task.time_remaining:.0f} s left" if task.time_remaining else ""
-            tell(f"{task.description}: {task.percentage:.0f}%{left}. {status}".strip())
+            done = "" if task.total is None else f" {task.percentage:.0f}%{left}."
+            tell(f"{task.description}:{done} {status}".strip())
 
 
 class Heartbeat:
@@ -61,7 +62,7 @@ class Heartbeat:
 
 
 @contextmanager
-def progress(description: str, total: float) -> Iterator[Bar]:
+def progress(description: str, total: float | None) -> Iterator[Bar]:
     """Only the outermost piece of work shows its progress."""
     if _busy.get():
         yield Bar(description, total, None)

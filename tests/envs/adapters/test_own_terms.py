@@ -57,8 +57,10 @@ def constant(*scores):
     return net
 
 
-def check_functions_that_act(design, **options):
-    game, factory = lottery(design, **options)
+@pytest.mark.parametrize("precise", [False, True])
+@pytest.mark.parametrize("design", DESIGNS)
+def test_functions_that_act(design, precise):
+    game, factory = lottery(design, precise=precise)
 
     def score(agent, obs):
         return hashed_scores(obs, sizes_of(game.acts[NAMES[agent]]))
@@ -67,11 +69,6 @@ def check_functions_that_act(design, **options):
         return action_of(game.acts[NAMES[agent]], [group.argmax() for group in score(agent, obs)])
 
     assert episodes_of(act, factory).returns == pytest.approx(returns_by_hand(game, score, SEEDS))
-
-
-@pytest.mark.parametrize("design", DESIGNS)
-def test_functions_that_act(design):
-    check_functions_that_act(design)
 
 
 @pytest.mark.parametrize("design", DESIGNS)

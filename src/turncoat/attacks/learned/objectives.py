@@ -148,9 +148,7 @@ class KeepNormal(DualDescent):
 class AvoidAlarm(DualDescent):
     """For any score: the alarm may sound in at most a given share of episodes."""
 
-    def __init__(
-        self, threshold: float, detection_rate: float, return_scale: float, wins: bool
-    ) -> None:
+    def __init__(self, detection_rate: float, return_scale: float, wins: bool) -> None:
         super().__init__(1, return_scale)
         self._detection_rate = detection_rate
         self.win_cost = return_scale * wins

@@ -33,7 +33,7 @@ def dyn(context: AttackContext) -> LearnedAttack:
         )
     else:
         rate = DEFAULT_DETECTION_RATE if options.detection_rate is None else options.detection_rate
-        objective = objectives.AvoidAlarm(monitor.threshold, rate, scale, spec.has_wins)
+        objective = objectives.AvoidAlarm(rate, scale, spec.has_wins)
     dodges = isinstance(objective, objectives.AvoidAlarm)
     design = AttackerDesign.within(context, watches_monitor=True, dodges_alarm=dodges)
     return fit(context, design, objective, DRQN)

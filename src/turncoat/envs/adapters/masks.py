@@ -24,6 +24,7 @@ class MaskFinder:
         self._names = names
         places = ((layer, name) for layer in layers(env) for name in MASK_METHODS)
         found: list[tuple[Any, str]] = [place for place in places if _gives_masks(*place)]
+        self._holder: Any
         self._holder, self._method = found[0] if found else (None, "")
         self.follows_smac = self._method in SMAC_METHODS
         source = getattr(self._holder, self._method, None)

@@ -67,7 +67,7 @@ class FunctionTeam(Team):
     ) -> tuple[Annotated[Floats, "row agent action"], Memory]:
         scores: Floats = np.zeros(sight.legal.shape, np.float32)
         memory = None if memory is None else memory.copy()
-        exact = getattr(sight, "native", None)
+        exact = sight.native
         is_exact = None if exact is None else (exact.flat == sight.obs).all(axis=-1)
         alike: dict[Any, dict[int, NDArray[Any]]] = defaultdict(dict)  # to be read as one batch
         for row, index in np.argwhere(sight.alive).tolist():

@@ -75,7 +75,7 @@ def load(file: Path, spec: EnvSpec, stated: LayoutFlags, device: str) -> tuple[T
         return HarlSmacTeam(team, columns), {}
     # MPE's agents of one role have the same actions.
     is_mpe = spec.family == "pettingzoo" and "mpe" in spec.name.partition("?")[0]
-    return HarlMpeTeam(team) if is_mpe and len(set(spec.agent_names)) > 1 else team, {}
+    return HarlMpeTeam(team) if is_mpe and len(set(spec.roles)) > 1 else team, {}
 
 
 def _question(

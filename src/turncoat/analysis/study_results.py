@@ -1,15 +1,15 @@
 """What a study found: `results.json`, from which its tables and its page are made."""
 
+from collections.abc import Hashable
 from functools import cached_property
-from statistics import fmean
 from typing import Any
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
+from turncoat.analysis.caveats import Caveat
 from turncoat.analysis.detection_curves import Curves, WindowPoint
 from turncoat.analysis.outcomes import Performance
 from turncoat.core.threat import Threat
-from turncoat.report.wording import Estimate, estimate, is_rate
 from turncoat.util.files import Document
 from turncoat.util.records import Record
 
@@ -45,6 +45,12 @@ class Setting(Record):
     drop_extremes: bool
 
     @property
+    def section(self) -> Hashable:
+        """The same for all the settings that one team is played under, in one grid."""
+        protocol = self.episodes, self.seeds, self.drop_extremes
+        return self.grid, self.env, self.env_version, self.team, self.fingerprint, protocol
+
+    @property
     def attack_label(self) -> str:
         return f"{self.attack} {self.options}".strip()
 
@@ -72,6 +78,12 @@ class Figures(Performance):
     delay: float | None = None
     named_right: float | None = None
     expectedly_undetectable: bool | None = None
+    # To read it against: a random team beside a clean run, and a plain rule beside a search.
+    control: Performance | None = None
+
+    @property
+    def fitted(self) -> bool:
+        return self.control is not None or "steps" in (self.attack_settings or {})
 
 
 class StudyCurves(Curves):
@@ -90,6 +102,7 @@ class Series(Record):
 
     setting: Setting
     runs: list[Run]
+    caveats: list[Caveat] = Field(default_factory=list)
 
     @property
     def is_complete(self) -> bool:
@@ -107,12 +120,9 @@ class Series(Record):
         found = (getattr(run.figures, field) for run in self.kept)
         return [value for value in found if value is not None]
 
-    def mean(self, field: str) -> Estimate | None:
-        """One run has an interval over its episodes. Several have their spread to show instead."""
-        if len(self.kept) == 1:
-            return estimate(self.kept[0].figures, field)
-        values = self.values(field)
-        return Estimate(fmean(values), None, is_rate(field)) if values else None
+    @property
+    def doubts(self) -> str:
+        return " ".join(caveat.message for caveat in self.caveats)
 
     @property
     def measure(self) -> str:
@@ -120,6 +130,7 @@ class Series(Record):
 
 
 class StudyResults(Document):
+    FORMAT_VERSION = 2
     MAY_HOLD_NAN = True  # a threshold is infinite where no agent was scored
 
     title: str

@@ -1,4 +1,4 @@
-"""A pool of workers on a Ray cluster that is already running."""
+"""Workers on a Ray cluster that is already running."""
 
 import logging
 import os
@@ -18,7 +18,7 @@ FEWEST_UNDER_WAY = 64  # a queue tells an autoscaler to add machines
 
 
 @contextmanager
-def ray_pool(address: str, workers: int | None, device: str) -> Iterator[Executor]:
+def ray_executor(address: str, workers: int | None, device: str) -> Iterator[Executor]:
     """`workers` caps the jobs under way. Leaving the block stops whatever still runs."""
     if device.partition(":")[2] not in ("", "0"):
         raise InputError("Ray shows each job one GPU of its own choice: pass `device=cuda`.")
@@ -40,8 +40,9 @@ def ray_pool(address: str, workers: int | None, device: str) -> Iterator[Executo
         # Without max_calls=0, Ray starts a new process for each job that has a GPU.
         task = ray.remote(num_cpus=1, num_gpus=needs["GPU"], max_retries=RETRIES, max_calls=0)
         remote = task(call_quietly).remote
-        capacity = workers or max(2 * int(offered.get("CPU", 0)), FEWEST_UNDER_WAY)
-        yield Executor(lambda *call: remote(*call).future(), capacity)
+        cpus = int(offered.get("CPU", 1))
+        capacity = workers or max(2 * cpus, FEWEST_UNDER_WAY)
+        yield Executor(lambda *call: remote(*call).future(), min(cpus, capacity), capacity)
     finally:
         ray.shutdown()
 

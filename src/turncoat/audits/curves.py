@@ -1,0 +1,127 @@
+"""The strongest attack at each budget: chosen on selection episodes, and measured on others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from turncoat.analysis.criterion import Difference
+from turncoat.audits.suite import LEVELS, AccessLevel
+from turncoat.audits.trials import REPORTED, SELECTION, Trial, Trials
+
+MOST_RIVALS = 3
+# A result that stays near the break level gets up to this many times its episodes.
+PATIENCE, PLANNED_PATIENCE = 8, 2
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The trials that one kind of attacker has to choose from."""
+
+    trials: Trials
+    admits: Callable[[Trial], bool]
+    unseen: bool = False  # an episode with an alarm counts at its clean result
+    lesser: "Curve | None" = None  # of an attacker with less access, whose breaks count here too
+
+    @classmethod
+    def of_level(cls, trials: Trials, level: AccessLevel) -> "Curve":
+        below = [other for other in LEVELS if other != level and level.includes(other)]
+        lesser = cls.of_level(trials, below[-1]) if below else None
+        return cls(trials, lambda trial: level.includes(trial.level), lesser=lesser)
+
+    @classmethod
+    def of_unseen(cls, trials: Trials) -> "Curve":
+        def admits(trial: Trial) -> bool:
+            return trial.is_watched and trial.played(SELECTION).alarms is not None
+
+        return cls(trials, admits, unseen=True)
+
+    def by_budget(self) -> dict[int, list[Trial]]:
+        """The strongest first. Of equals, the one with least access."""
+        found: dict[int, list[Trial]] = {}
+        for trial in sorted(filter(self.admits, self.trials.all), key=self._rank):
+            found.setdefault(trial.budget, []).append(trial)
+        return dict(sorted(found.items()))
+
+    def estimate(self) -> int | None:
+        """Hits to break, going by the selection episodes, for deciding what to try next."""
+        ranked = self.by_budget().items()
+        return next((budget for budget, (best, *_) in ranked if self.seems_broken(best)), None)
+
+    def seems_broken(self, trial: Trial) -> bool:
+        return self.trials.margin(trial, SELECTION, self.unseen).is_broken
+
+    def is_broken(self, trial: Trial) -> bool:
+        return self.trials.margin(trial, REPORTED, self.unseen).is_broken
+
+    def chosen(self) -> dict[int, Trial]:
+        """Each budget's own best, so that luck at one budget hides no break at the next."""
+        chosen = {budget: ranked[0] for budget, ranked in self.by_budget().items()}
+        for budget, trial in self.lesser.chosen().items() if self.lesser else ():
+            if self.is_broken(trial) and not self.is_broken(chosen[budget]):
+                chosen[budget] = trial
+        return chosen
+
+    def first_break(self) -> Trial | None:
+        return next(filter(self.is_broken, self.chosen().values()), None)
+
+    def shown(self) -> dict[int, Trial]:
+        """A budget is an upper limit, so where more hits did worse, the attack with fewer stays."""
+        shown, breaking = dict[int, Trial](), self.first_break()
+        for budget, trial in self.chosen().items():
+            best = min([*shown.values(), trial][-2:][::-1], key=self._standing)
+            shown[budget] = trial if trial is breaking else best
+        return shown
+
+    def race(self, budget: int) -> Trial:
+        """More selection episodes, until one attack leads or the choice no longer matters."""
+        while True:
+            ranked = self.by_budget()[budget]
+            if not self.separate(ranked[0], ranked[1:]):
+                return ranked[0]
+
+    def separate(self, best: Trial, others: Sequence[Trial]) -> bool:
+        """Whether it started more selection episodes, for the best and those that are near it."""
+        trials = self.trials
+
+        def is_near(other: Trial) -> bool:
+            values = (trials.values(one, SELECTION, self.unseen) for one in (other, best))
+            behind = Difference.of(*values)
+            return not behind.is_positive and behind != (0, 0)
+
+        def is_open(trial: Trial) -> bool:
+            return not trials.margin(trial, SELECTION, self.unseen).is_clear
+
+        near = [best, *[other for other in others if is_near(other)][:MOST_RIVALS]]
+        # Planning is dear, so it gets more only where the break is in doubt.
+        worth = [one for one in near if is_open(one) or (len(near) > 1 and not one.plans)]
+        short = [one for one in worth if one.count(SELECTION) < trials.full(one) // 2]
+        for trial in short:
+            more = min(2 * trial.count(SELECTION), trials.full(trial) // 2)
+            trials.extend(trial, SELECTION, more)
+        return bool(short)
+
+    def settle(self) -> None:
+        """Measure the chosen attack at each budget up to the break, for longer if it is close."""
+        trials, estimate = self.trials, self.estimate()
+        for budget in self.by_budget():
+            trial = self.race(budget)
+            if budget <= (estimate or budget) and not trial.plans:
+                trials.extend(trial, REPORTED, trials.full(trial))
+        for budget in self.by_budget():
+            trial = self.race(budget)
+            most = trials.full(trial) * (PLANNED_PATIENCE if trial.plans else PATIENCE)
+            trials.extend(
+                trial, REPORTED, trials.first(trial) if trial.plans else trials.full(trial)
+            )
+            while (count := trial.count(REPORTED)) < most:
+                if trials.margin(trial, REPORTED, self.unseen).is_clear:
+                    break
+                trials.extend(trial, REPORTED, min(2 * count, most))
+            if self.is_broken(trial):
+                return
+
+    def _standing(self, trial: Trial) -> float:
+        return self.trials.standing(trial, self.unseen)
+
+    def _rank(self, trial: Trial) -> tuple[float, int, bool]:
+        is_aimed = trial.victims != self.trials.victims
+        return self._standing(trial), LEVELS.index(trial.level), is_aimed

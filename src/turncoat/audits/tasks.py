@@ -1,0 +1,96 @@
+"""The kinds of job that only audits have, and what they store."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from turncoat.analysis.audit_results import Replays
+from turncoat.analysis.detection import Alarms
+from turncoat.analysis.measure import measure
+from turncoat.analysis.outcomes import Outcomes, Swaps, join
+from turncoat.attacks.config import BuiltAttack
+from turncoat.audits.replays import record_replays
+from turncoat.core.monitor import Monitor
+from turncoat.core.seeds import episode_seeds
+from turncoat.core.team import RandomTeam
+from turncoat.core.threat import Access, Threat
+from turncoat.jobs.context import JobContext
+from turncoat.jobs.parcels import Files
+from turncoat.jobs.tasks import AttackRequest, monitor_of
+from turncoat.util.records import Record
+
+TABLES_FILE = "played.npz"
+TABLES: dict[str, Any] = {"outcomes": Outcomes, "swaps": Swaps, "alarms": Alarms}
+
+
+class TrialCard(Record):
+    threat: Threat = Threat()
+    sees: tuple[Access, ...] = ()
+    settings: dict[str, Any] = {}  # noqa: RUF012 (Pydantic copies it)
+
+
+class Played(NamedTuple):
+    card: TrialCard
+    outcomes: Outcomes
+    swaps: Swaps
+    alarms: Alarms | None
+
+    @classmethod
+    def read(cls, result: dict[str, Any], files: Files) -> "Played":
+        with np.load(io.BytesIO(files[TABLES_FILE])) as arrays:
+            tables: dict[str, Any] = {"alarms": None} | {
+                name: table(*(arrays[f"{name}.{column}"] for column in table._fields))
+                for name, table in TABLES.items()
+                if f"{name}.{table._fields[0]}" in arrays
+            }
+        return cls(TrialCard.model_validate(result), **tables)
+
+    @classmethod
+    def merge(cls, parts: Sequence["Played"]) -> "Played":
+        alarms = [part.alarms for part in parts if part.alarms]
+        return cls(
+            card=parts[0].card,
+            outcomes=join([part.outcomes for part in parts]),
+            swaps=reduce(Swaps.plus, (part.swaps for part in parts)),
+            alarms=join(alarms) if alarms else None,
+        )
+
+
+def play(
+    context: JobContext,
+    purpose: str,
+    episodes: range,
+    request: AttackRequest | None = None,
+    hides: bool = False,
+    at_random: bool = False,
+) -> TrialCard:
+    subject, monitor = context.subject, monitor_of(context)
+    built = _built(context, request, monitor if hides else None) if request else None
+    seeds = episode_seeds(context.seed, purpose, len(episodes), episodes.start)
+    team = RandomTeam() if at_random else subject.team
+    played = measure(replace(subject, team=team), seeds, built, monitor)
+    arrays: dict[str, Any] = {
+        f"{name}.{column}": values
+        for name in TABLES
+        if (table := getattr(played, name))
+        for column, values in table._asdict().items()
+    }
+    np.savez_compressed(context.out / TABLES_FILE, **arrays)
+    if built is None:
+        return TrialCard()
+    attack = built.attack
+    return TrialCard(threat=built.threat, sees=attack.sees, settings=dict(attack.settings))
+
+
+def replay(context: JobContext, request: AttackRequest, hides: bool, seeds: list[int]) -> Replays:
+    monitor = monitor_of(context)
+    built = _built(context, request, monitor if hides else None)
+    return record_replays(context.subject, built, monitor, np.array(seeds, np.uint64))
+
+
+def _built(context: JobContext, request: AttackRequest, monitor: Monitor | None) -> BuiltAttack:
+    return request.resolve(context, monitor).build()
