@@ -9,6 +9,10 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from turncoat.util.kernel_cache import provide_kernel_cache
+
+provide_kernel_cache()  # every module with a kernel imports this one, and `--help` does not
+
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
