@@ -34,6 +34,10 @@ DOCUMENTS = {
     "audit/replays.json": Replays,
     "study/results.json": StudyResults,
 }
+# Those releases silenced a named victim throughout, and not only from its first hit.
+UNDER_ONE_ALARM = {
+    f"evaluate {TEAM} --attack attacks/gap --monitor monitors/evidence --episodes 40": {"auc": 0.08}
+}
 
 
 @pytest.fixture(autouse=True, params=["0.1.0", "0.2.0"])
@@ -65,6 +69,7 @@ def test_a_document_opens_whole(pattern):
 def test_a_team_attack_or_monitor_gives_the_same_figures(line):
     result = result_of(*line.split())
     figures = json.loads(Path("manifest.json").read_text())["figures"][line]
+    figures |= UNDER_ONE_ALARM.get(line, {})
     # Another processor may round one near tie the other way.
     for name, value in figures.items():
         assert result[name] == pytest.approx(value, rel=0.03, abs=0.03), name

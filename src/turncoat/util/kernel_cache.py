@@ -14,7 +14,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.caching import Cache
+from numba.core.caching import Cache, IndexDataCacheFile
 
 from turncoat.util.progress import tell
 from turncoat.util.user_modules import PACKAGE, with_nested
@@ -26,14 +26,21 @@ def provide_kernel_cache() -> None:
 
 
 def _key_on_all_sources() -> None:
-    """Numba watches only a kernel's own file, yet compiles in what it uses from others."""
-    numbas_key = Cache._index_key
+    """Numba watches only a kernel's own file, yet compiles in what it uses from others.
 
-    def key(cache: Any, *arguments: Any) -> Any:
-        found = numbas_key(cache, *arguments)
-        return (found, _sources_of(cache._py_func)) if _is_ours(cache._py_func) else found
+    The key goes in the files' names, since an older index may name classes that no longer exist.
+    """
+    numbas_load = Cache.load_overload
 
-    Cache._index_key = key  # type: ignore[method-assign,assignment]
+    def load(cache: Any, *arguments: Any) -> Any:
+        if _is_ours(cache._py_func):
+            stamp = cache._cache_file._source_stamp
+            key = hashlib.sha256(f"{stamp} {_sources_of(cache._py_func)}".encode()).hexdigest()
+            name = f"{cache._impl.filename_base}-{key[:16]}"
+            cache._cache_file = IndexDataCacheFile(cache.cache_path, name, stamp)
+        return numbas_load(cache, *arguments)
+
+    Cache.load_overload = load  # type: ignore[method-assign]
 
 
 def _is_ours(function: FunctionType) -> bool:
