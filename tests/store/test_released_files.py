@@ -10,6 +10,7 @@ import pytest
 from support import FIXTURES
 from support.commands import MANIFEST, TEAM, TINY, command_of, contents, refusal, result_of
 from turncoat.analysis.audit_results import Audit, Replays
+from turncoat.analysis.study_results import StudyResults
 from turncoat.api.fit_attack import FittedAttack
 from turncoat.attacks.stored import AttackCard
 from turncoat.audits.suite import PRESETS
@@ -17,7 +18,6 @@ from turncoat.core.options import Source
 from turncoat.monitor import load_observer, read_log
 from turncoat.monitor.storage import MonitorCard
 from turncoat.report import write_report
-from turncoat.report.study_results import StudyResults
 from turncoat.store.output import FolderClaim
 from turncoat.store.subject import open_subject
 from turncoat.store.teams import TeamCard

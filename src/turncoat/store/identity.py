@@ -8,11 +8,9 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from turncoat.store.contents import Contents
-from turncoat.store.sources import own_build, release_of, sources_behind
+from turncoat.store.sources import release_of, sources_behind
 from turncoat.util.file_use import content_hash, files_named, files_read, with_kin
 from turncoat.util.user_modules import PACKAGE, is_users_file
-
-__all__ = ["identify", "identify_in_use", "own_build", "why_unknown"]
 
 UNKNOWN = re.compile(r"unknown \((.+?)\) [0-9a-f]{32}")
 
@@ -22,6 +20,7 @@ def identify(*things: object) -> str:
 
     It covers their state, the code that they reach, and the files and environment variables that
     those name. Where some of that cannot be read, the text is new each time: see `why_unknown`.
+    Our own code is left to `own_build`.
     """
     return _identity(Contents(things), set())
 
@@ -65,7 +64,6 @@ def _identity(contents: Contents, read: set[Path]) -> str:
     files |= files_named(texts, folders)
     reads_variables = any(each.reads_variables for each in (contents, *code))
     outside = (
-        own_build(),
         sorted(each.parts for each in code),
         sorted(filter(None, map(release_of, libraries))),
         sorted({(path.name, found) for path in files if (found := content_hash(path))}),

@@ -8,6 +8,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from turncoat.store.identity import why_unknown
+from turncoat.store.sources import own_build
 from turncoat.util.arguments import user_path
 from turncoat.util.errors import InputError
 from turncoat.util.files import PARTIAL_SUFFIX, Document
@@ -34,6 +35,8 @@ def output_folder(out: str | Path, command: str, settings: Mapping[str, Any]) ->
     Check the job's input first, so that a mistake leaves no folder behind.
     """
     folder = user_path(out)
+    # A folder without settings is a study's, in which each job has a key of its own.
+    settings = settings and {**settings, "turncoat": own_build()}
     # As it will read back, with lists for tuples and text for infinity.
     job = FolderClaim.model_validate_json(
         FolderClaim(command=command, settings=dict(settings)).file_content()

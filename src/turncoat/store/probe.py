@@ -13,7 +13,8 @@ from turncoat.core.seeds import episode_seeds
 from turncoat.core.team import RandomTeam, Sight, Team
 from turncoat.envs.adapters.pool import ForeignEnvPool
 from turncoat.envs.simulator import Simulator
-from turncoat.store.identity import identify, identify_in_use, own_build
+from turncoat.store.identity import identify, identify_in_use
+from turncoat.store.sources import own_build
 from turncoat.util.errors import InputError
 
 SLIP_CHANCE = 0.25

@@ -28,7 +28,7 @@ from turncoat.util.user_modules import (
 REACH_ANYTHING = {"globals", "eval", "exec"}
 # A package with no more files than this is read, since people patch and reinstall small ones.
 SMALL_PACKAGE = 300
-DECIDE_NO_RESULT = ("cli", "report")
+DECIDE_NO_RESULT = ("cli/", "report/")
 
 
 def is_users_module(module: ModuleType | None) -> bool:
@@ -133,13 +133,13 @@ def release_of(package: str) -> str | None:
 
 
 @functools.cache
-def own_build() -> str:
+def own_build(unused: tuple[str, ...] = DECIDE_NO_RESULT) -> str:
     """Changes with our code, since many commits share one version, and with what computes for it.
 
     Read once, since a process keeps the code that it started with.
     """
     files = [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.toml")]
-    used = [file for file in files if file.relative_to(PACKAGE).parts[0] not in DECIDE_NO_RESULT]
+    used = [file for file in files if not file.relative_to(PACKAGE).as_posix().startswith(unused)]
     releases = [release_of(name) for name in ("numpy", "torch")]
     return hashlib.sha256(f"{_hash_of(used, PACKAGE)} {releases}".encode()).hexdigest()[:16]
 
