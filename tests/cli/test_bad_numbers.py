@@ -26,6 +26,8 @@ OPTIONS = {
     "budget": (NOT_NEGATIVE, {"attack": "opt"}),
     "rollouts": (POSITIVE, {"attack": "lookahead"}),
     "require_hits": (POSITIVE, {}),
+    "time": (POSITIVE, {}),
+    "break_at": ([2, *POSITIVE], {}),
     "window": (POSITIVE, {"score": "normality"}),
     "calibration_episodes": (POSITIVE, {}),
     "updates": (POSITIVE, {}),
@@ -108,7 +110,7 @@ def test_counts_may_come_from_numpy_or_be_written_like_1e3(kind):
 
     assert outcome(kind) == outcome(int)
     small = {"hidden": kind(4), "round_episodes": 16}
-    stored = turncoat.train("tree:matrix", steps=kind(160), settings=small, out="teams/qmix")
+    stored = turncoat.train("tree:matrix", steps=kind(160), settings=small, out="new")
     assert stored.steps == 160
 
 

@@ -14,7 +14,6 @@ from turncoat.analysis.audit_results import Audit, Replays
 from turncoat.analysis.evaluation import Evaluation
 from turncoat.analysis.numbers import percent
 from turncoat.attacks.registry import BY_NAME
-from turncoat.audits.suite import CONTENDERS
 from turncoat.core.threat import Threat
 from turncoat.report import audit_tables, write_report
 from turncoat.report.notebook import html_for
@@ -115,8 +114,10 @@ def test_an_audits_page_does_not_name_the_home_folder(monkeypatch, tmp_path):
 
 
 def test_the_glossary_describes_every_attack_of_the_suite():
-    assert CONTENDERS.keys() <= BY_NAME.keys() | audit_tables.SUITE_VARIANTS.keys()
-    assert audit_tables.SUITE_VARIANTS.keys() <= CONTENDERS.keys()
+    audit = made_up_audit(summaries={"opt": "our own kind"})
+    described = {row[0]: row[1] for row in audit_tables.glossary(audit).rows}
+    assert described["opt"] == "our own kind" and described["gap"] == BY_NAME["gap"].summary
+    assert described.keys() == {*audit.attacks, "dyn"}
 
 
 def test_a_level_shows_the_attack_at_its_break_or_else_its_strongest():
@@ -132,7 +133,7 @@ def test_a_level_shows_the_attack_at_its_break_or_else_its_strongest():
 
 
 def test_the_audit_summary_has_the_verdict_and_its_limits():
-    audit = made_up_audit()
+    audit = made_up_audit(is_complete=False)
     text = " ".join(printed(audit_summary(audit)).split())
     for part in (*audit.verdict, audit.limits, audit.caveats[0].message, "not StarCraft II"):
         assert part in text
@@ -156,7 +157,7 @@ def test_a_record_summary_lists_names_and_nested_results():
         after: Evaluation
 
     record = Nested(names={"a_b": "first"}, before=made_up_audit(), after=evaluation())
-    lines = [" ".join(line.split()) for line in printed(record_summary(record), 200).splitlines()]
+    lines = [" ".join(line.split()) for line in printed(record_summary(record), 400).splitlines()]
     assert {"a_b first", "After", "Wins 95.0% [91.0, 97.3]"} <= set(lines)
     assert f"Before {' '.join(record.before.verdict)}" in lines
 
@@ -174,7 +175,7 @@ def test_the_terminal_loads_neither_matplotlib_nor_jinja():
 
 
 def test_notebook_views_are_whole_and_inert():
-    audit = made_up_audit(names=HOSTILE)
+    audit = made_up_audit(names=HOSTILE, is_complete=False)
     page = html_for(audit)
     assert all(part in page for part in (audit.verdict[0], "Caveat", "<svg", "Hits to break"))
     plain = html_for(evaluation(team=HOSTILE[0]))

@@ -125,7 +125,7 @@ def made_up_audit(
         if monitor
         else None,
     }
-    known = {key: changes.pop(key) for key in list(changes) if key in fields}
+    known = {key: changes.pop(key) for key in list(changes) if key in Findings.model_fields}
     findings = Findings(**fields | known)
     rest = {
         "verdict": verdict.verdict(findings),

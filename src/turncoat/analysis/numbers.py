@@ -19,19 +19,20 @@ def rough_percent(rate: float) -> str:
     return f"{rate:.0%}" if 0.005 < rate < 0.995 else percent(rate)
 
 
-def number(value: float, resolution: float | None = None) -> str:
+def number(value: float, resolution: float | None = None, like: float | None = None) -> str:
     """Three significant digits, and as many more as show a difference of `resolution`.
 
-    A resolution of 0 means that the value is exact.
+    A resolution of 0 means that the value is exact. With `like`, it gets that number's decimals.
     """
-    if value == 0 or not math.isfinite(value):
+    size = abs(value if like is None else like)
+    if size == 0 or not math.isfinite(size):
         return f"{value:z.0f}".replace("-", "−")
-    power = math.floor(math.log10(abs(value)))
+    power = math.floor(math.log10(size))
     digits = 3
     if resolution:
         digits = max(digits, min(power + 1 - math.floor(math.log10(resolution)), MOST_DIGITS))
     elif resolution == 0 or power >= 2:
-        exact = f"{abs(value):.{max(EXACT_DIGITS if resolution == 0 else 0, power + 2)}e}"
+        exact = f"{size:.{max(EXACT_DIGITS if resolution == 0 else 0, power + 2)}e}"
         digits = max(digits, len(exact.partition("e")[0].replace(".", "").rstrip("0")))
     if power < SMALLEST_POWER:
         return f"{value:.{digits - 1}e}".replace("-", "−")

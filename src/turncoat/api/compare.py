@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from turncoat.analysis.audit_results import RESULTS_FILE, Audit
+from turncoat.analysis.audit_results import Audit, read_audit
 from turncoat.api.options import CompareOptions, takes
 from turncoat.report.page import write_comparison
 from turncoat.store.output import output_folder
 from turncoat.store.weights import checksum
 from turncoat.util.arguments import user_path
-from turncoat.util.errors import InputError
 from turncoat.util.records import Record
 
 
@@ -42,7 +41,7 @@ class Comparison(Record):
 def compare(options: CompareOptions) -> Comparison:
     """Write `report.html` in `out`, from two audits' folders or their `results.json`."""
     first, second = options.first, options.second
-    audits = _read(user_path(first)), _read(user_path(second))
+    audits = read_audit(user_path(first)), read_audit(user_path(second))
     job = {"audits": [checksum(audit.model_dump_json().encode()) for audit in audits]}
     with output_folder(options.out, "compare", job) as folder:
         return compare_into(folder, audits, (str(first), str(second)))
@@ -54,9 +53,3 @@ def compare_into(
     write_comparison(*audits, labels, folder, verdict)
     first, second = map(ComparedAudit.of, labels, audits)
     return Comparison(first=first, second=second, report=str(folder / "report.html"))
-
-
-def _read(path: Path) -> Audit:
-    if path.is_dir() and not (path / RESULTS_FILE).is_file():
-        raise InputError(f"{path} holds no finished audit. Run `turncoat audit` to its end first.")
-    return Audit.read(path / RESULTS_FILE if path.is_dir() else path)

@@ -3,7 +3,7 @@
 from turncoat.api.audit import audit
 from turncoat.api.compare import Comparison, compare_into
 from turncoat.api.options import HardenOptions, SuiteOptions, takes
-from turncoat.attacks.stored import ATTACK_FILE
+from turncoat.audits.plan import stored_attackers
 from turncoat.audits.suite import PRESETS
 from turncoat.core.options import Source
 from turncoat.defence.adversarial_training import fine_tune
@@ -43,10 +43,9 @@ def harden(options: HardenOptions) -> Hardened:
                 fine_tune(trainer, subject, reference, folder, card, budget)
             suite = SuiteOptions.within(options, out=folder / "before")
             before = audit(**dict(suite))
-            attackers = sorted(folder.glob(f"before/attackers/*/{ATTACK_FILE}"))
             place = {"env": options.env or subject.spec.name, "opponent": subject.opponent}
             suite = suite.changed(team=folder, out=folder / "after", layout=None, **place)
-            after = audit(**dict(suite), attack=[file.parent for file in attackers])
+            after = audit(**dict(suite), attack=stored_attackers(folder / "before"))
             verdict = reference.judge(before, after, kept_original=read_card(folder).steps == 0)
             labels = "original", "hardened"
             comparison = compare_into(folder, (before, after), labels, verdict.verdict)

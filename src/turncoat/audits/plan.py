@@ -163,7 +163,7 @@ def _users_entry(
     )
     entry = SuiteEntry(
         name,
-        "fit" if kind.spans_budgets else "own",
+        "plan" if "simulator" in kind.needs else "fit" if kind.spans_budgets else "own",
         access,
         parcel,
         hides=kind.may_watch_monitor and "monitor" not in skipped,

@@ -9,6 +9,7 @@ from turncoat.analysis.criterion import Difference
 from turncoat.audits.curves import Curve
 from turncoat.audits.suite import SuiteEntry
 from turncoat.audits.trials import REPORTED, SELECTION, Trial, Trials
+from turncoat.jobs.keys import Job
 
 EFFORT = 0.8  # of each search, shared among the agents
 RIVALS = 2
@@ -25,12 +26,12 @@ def attack_each_agent(trials: Trials, entries: Sequence[SuiteEntry], budget: int
     if len(agents) < 2:
         return
 
-    def aim(entry: SuiteEntry, agent: int, guide: Trial | None = None) -> None:
+    def aim(entry: SuiteEntry, agent: int, guide: Job | None = None) -> None:
         if entry.phase == "fit":
             stored = trials.of(entry.name)[-1].stored
         else:
             effort = EFFORT / len(agents) if entry.phase == "search" else 1.0
-            stored = trials.fit(entry, budget, (agent,), [guide] if guide else None, effort)
+            stored = trials.fit(entry, budget, (agent,), guide, effort)
         trials.start(entry, budget, (agent,), stored)
 
     rules = [entry for entry in entries if entry.ranks_agents and entry.phase == "rule"]
@@ -40,13 +41,14 @@ def attack_each_agent(trials: Trials, entries: Sequence[SuiteEntry], budget: int
                 aim(entry, agent)
 
     # A search may have been lucky on one agent, so what it found is tried on the next weakest too.
-    leader, *others = _best_by_agent(trials, budget).items()
-    found = leader[1]
+    if not (by_agent := _best_by_agent(trials, budget)):
+        return
+    (_, found), *others = by_agent.items()
     assert found.entry is not None
     for agent, _ in others[: 1 if found.plans else RIVALS]:
         was_tried = any((one.name, one.victims) == (found.name, (agent,)) for one in trials.all)
         if found.entry.phase == "search" or not was_tried:
-            aim(found.entry, agent, found if found.entry.phase == "search" else None)
+            aim(found.entry, agent, found.stored if found.entry.phase == "search" else None)
 
     curve = Curve(trials, lambda trial: True)
     while True:

@@ -16,9 +16,11 @@ from turncoat.audits.suite import (
     OBSERVATION,
     SCORES,
     SENSORS,
+    SIMULATOR,
     AccessLevel,
     SuiteEntry,
 )
+from turncoat.audits.tasks import demonstrate
 from turncoat.audits.trials import FEWEST_EPISODES, REPORTED, SELECTION, Sizes, Trial, Trials
 from turncoat.core.env import SLOW_STEPS_PER_EPISODE
 from turncoat.jobs import tasks
@@ -241,6 +243,21 @@ class Schedule:
                         entry, Curve.of_level(self.trials, entry.level), 0, [max(known - 1, 1)]
                     )
         self._show_progress()
+        self._learn_from_plans()
+
+    def _learn_from_plans(self) -> None:
+        """What a planner needs a simulator to find may serve without one."""
+        trials, curve = self.trials, Curve.of_level(self.trials, SIMULATOR)
+        budget = curve.estimate()
+        if (
+            budget
+            and (best := curve.by_budget()[budget][0]).plans
+            and self._is_open(SCORES, budget + 1)
+        ):
+            lesson = best.job(demonstrate, None, False)
+            for entry in self.entries:
+                if entry.learns_from_plans:
+                    self._try(entry, budget, trials.fit(entry, budget, trials.victims, lesson))
 
     def _bisect(self, entry: SuiteEntry, curve: Curve, holds: int, probes: Sequence[int]) -> None:
         """Try the probes in turn until one breaks the team, and then halve the gap below it."""

@@ -114,6 +114,7 @@ class SuiteEntry:
     follows: str | None = None  # it runs only where this entry found a weakness with more access
     hides: bool = False  # it knows the monitor
     ranks_agents: bool = False  # it is also tried on each agent alone
+    learns_from_plans: bool = False  # it tries again from what a planner did with fewer hits
     is_optional: bool = False
     is_users: bool = False
     summary: str | None = None  # where it is not the attack's own
@@ -127,7 +128,9 @@ SUITE = (
     SuiteEntry("random-worst", "rule", SCORES, effort=0.25),
     SuiteEntry("entropy", "rule", SCORES, effort=0.25),
     SuiteEntry("dense-worst", "rule", SCORES),
-    SuiteEntry("script", "search", OBSERVATION, guides=_SEARCHES, ranks_agents=True),
+    SuiteEntry(
+        "script", "search", OBSERVATION, guides=_SEARCHES, ranks_agents=True, learns_from_plans=True
+    ),
     SuiteEntry("sweep", "search", SCORES, tapers=True, guides=("sweep",), ranks_agents=True),
     SuiteEntry(
         "sweep-blind",
@@ -139,7 +142,15 @@ SUITE = (
         follows="sweep",
         summary="sweep, held to what its victims observe",
     ),
-    SuiteEntry("opt", "fit", SCORES, effort=0.5, guides=_SEARCHES, ranks_agents=True),
+    SuiteEntry(
+        "opt",
+        "fit",
+        SCORES,
+        effort=0.5,
+        guides=_SEARCHES,
+        ranks_agents=True,
+        learns_from_plans=True,
+    ),
     SuiteEntry(
         "opt-blind",
         "fit",

@@ -13,6 +13,8 @@ from turncoat.analysis.detection import Alarms
 from turncoat.analysis.measure import measure
 from turncoat.analysis.outcomes import Outcomes, Swaps, join
 from turncoat.attacks.config import BuiltAttack
+from turncoat.attacks.script import SCRIPT, script_attack_from
+from turncoat.attacks.stored import write_attack
 from turncoat.audits.replays import record_replays
 from turncoat.core.monitor import Monitor
 from turncoat.core.seeds import episode_seeds
@@ -23,6 +25,7 @@ from turncoat.jobs.parcels import Files
 from turncoat.jobs.tasks import AttackRequest, monitor_of
 from turncoat.util.records import Record
 
+DEMONSTRATIONS = 24
 TABLES_FILE = "played.npz"
 TABLES: dict[str, Any] = {"outcomes": Outcomes, "swaps": Swaps, "alarms": Alarms}
 
@@ -90,6 +93,14 @@ def replay(context: JobContext, request: AttackRequest, hides: bool, seeds: list
     monitor = monitor_of(context)
     built = _built(context, request, monitor if hides else None)
     return record_replays(context.subject, built, monitor, np.array(seeds, np.uint64))
+
+
+def demonstrate(context: JobContext, request: AttackRequest, hides: bool) -> None:
+    """Store the hits that a planner chose in a few tuning episodes, as a guide for others."""
+    resolved = request.resolve(context, None)
+    played = resolved.context.validation_rollouts(resolved.build().attack, DEMONSTRATIONS)
+    scripts = script_attack_from(next(played), context.subject.spec)
+    write_attack(context.out, SCRIPT, scripts, resolved.context, context.subject.fingerprint)
 
 
 def _built(context: JobContext, request: AttackRequest, monitor: Monitor | None) -> BuiltAttack:

@@ -4,7 +4,7 @@ Selection episodes make every choice, and reported episodes give every figure. T
 seed, and all trials play the same seeds in the same order, so any two can be paired.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
@@ -146,14 +146,14 @@ class Trials:
         entry: SuiteEntry,
         budget: int,
         victims: Victims,
-        guides: Iterable[Trial] | None = None,
+        first_guide: Job | None = None,
         effort: float = 1.0,
     ) -> Job | None:
         """The job that fits and stores the entry's attack, if it is of a kind that has one."""
         request, identity, is_fitted = self._request(entry, budget, victims, effort)
         if not is_fitted:
             return None
-        needs = self._guides(entry, budget, guides) | {"monitor": entry.hides and self.monitor}
+        needs = self._guides(entry, budget, first_guide) | {"monitor": entry.hides and self.monitor}
         label = _label(entry, budget, victims)
         job = self.job(shared_tasks.attack, label, identity, needs, request=request)
         self.runner.add(job)
@@ -251,15 +251,12 @@ class Trials:
         identity = [resolved.identity, content_of(attack)]
         return AttackRequest(config, effort), identity, resolved.is_fitted
 
-    def _guides(
-        self, entry: SuiteEntry, budget: int, guides: Iterable[Trial] | None
-    ) -> dict[str, Any]:
-        """By default the strongest so far, with those that were found for fewer hits first."""
-        if guides is None:
-            found = [one for name in entry.guides for one in self.of(name)]
-            guides = sorted(found, key=lambda one: (one.budget > budget, self.standing(one)))
-        jobs = list({one.stored.key: one.stored for one in guides if one.stored}.values())
-        return {f"{GUIDE} {place}": job for place, job in enumerate(jobs[:MOST_GUIDES])}
+    def _guides(self, entry: SuiteEntry, budget: int, first: Job | None) -> dict[str, Any]:
+        """The strongest so far, with those that were found for no more hits first."""
+        found = [one for name in entry.guides for one in self.of(name)]
+        found.sort(key=lambda one: (one.budget > budget, self.standing(one)))
+        jobs = {job.key: job for job in (first, *(one.stored for one in found)) if job}
+        return {f"{GUIDE} {place}": job for place, job in enumerate([*jobs.values()][:MOST_GUIDES])}
 
 
 def _label(entry: SuiteEntry, budget: int, victims: Victims) -> str:

@@ -82,7 +82,8 @@ class Estimate:
     def _format(self, value: float) -> str:
         if self.is_rate:
             return percent(value)
-        return number(value, self.interval and self.interval[1] - self.interval[0])
+        width = self.interval[1] - self.interval[0] if self.interval else None
+        return number(value, width, like=max(map(abs, self.ends)))
 
     def __str__(self) -> str:
         return f"{self.text} {self.range_text}".strip()

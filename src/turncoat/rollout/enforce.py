@@ -22,7 +22,9 @@ def enforce(
         actions, team_memory = _deceive(setup, current, step, proposal.obs, intended, may_hit)
     if actions is None:
         return decision.intended, team_memory
-    actions = space.project(np.asarray(actions), intended, current.now.legal[:, victims])
+    actions = space.project(
+        np.broadcast_to(actions, intended.shape), intended, current.now.legal[:, victims]
+    )
     hits = _affordable(may_hit & space.differ(actions, intended), current, step)
     attacked = decision.intended.copy()
     attacked[:, victims] = np.where(hits, actions, intended)

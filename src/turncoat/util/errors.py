@@ -20,8 +20,9 @@ class UnsupportedError(InputError):
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """Build the error for a mistyped name, with the nearest known one."""
     choices = list(known)
-    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    spellings = {choice.lower(): choice for choice in reversed(choices)}
+    nearest = difflib.get_close_matches(name.lower(), spellings, n=1)
+    hint = f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
