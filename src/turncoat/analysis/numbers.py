@@ -31,7 +31,7 @@ def number(value: float, resolution: float | None = None, like: float | None = N
     digits = 3
     if resolution:
         digits = max(digits, min(power + 1 - math.floor(math.log10(resolution)), MOST_DIGITS))
-    elif resolution == 0 or power >= 2:
+    elif resolution == 0 or power in (2, 3):
         exact = f"{size:.{max(EXACT_DIGITS if resolution == 0 else 0, power + 2)}e}"
         digits = max(digits, len(exact.partition("e")[0].replace(".", "").rstrip("0")))
     if power < SMALLEST_POWER:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,6 +63,11 @@ class ResolvedAttack(NamedTuple):
             "effort": context.effort,
         }
 
+    def guided_by(self, folders: Iterable[Path], subject: Subject) -> "ResolvedAttack":
+        context = self.context
+        guides = tuple(_stored(folder, subject).build(context) for folder in folders)
+        return self._replace(context=replace(context, guides=context.guides + guides))
+
     def build(self) -> BuiltAttack:
         kind, context = self.kind, self.context
         context.require(*kind.needs)
@@ -116,9 +122,8 @@ def resolve_attack(
         seed=seed,
         device=subject.source.device,
     )
-    folders = map(user_path, getattr(options, "guide", None) or ())
-    guides = tuple(_stored(folder, subject).build(context) for folder in folders)
-    return ResolvedAttack(kind, replace(context, guides=guides), best_of(config.victims, subject))
+    resolved = ResolvedAttack(kind, context, best_of(config.victims, subject))
+    return resolved.guided_by(map(user_path, getattr(options, "guide", None) or ()), subject)
 
 
 def find_attack(attack: Any, subject: Subject) -> tuple[AttackKind, dict[str, Any]]:

@@ -100,7 +100,7 @@ def level_of(sees: tuple[Access, ...], threat: Threat) -> AccessLevel:
     return OBSERVATION if set(sees) <= {"observation"} else SCORES
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SuiteEntry:
     """An attack as the audit runs it. `schedule.py` says what each phase does."""
 

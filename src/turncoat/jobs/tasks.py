@@ -35,9 +35,9 @@ class AttackRequest(NamedTuple):
             if str(config.victims).strip().lower().startswith("best"):
                 del limits["victims"]  # they were chosen in the fit
             config = AttackConfig(attack=config.attack, fitted=stored, **limits)
-        elif guides := [path for role, path in context.inputs.items() if role.startswith(GUIDE)]:
-            config = config.changed(guide=guides)
-        return resolve_attack(context.subject, config, monitor, context.seed, self.effort)
+        resolved = resolve_attack(context.subject, config, monitor, context.seed, self.effort)
+        guides = (path for role, path in context.inputs.items() if role.startswith(GUIDE))
+        return resolved.guided_by(guides, context.subject)
 
 
 def monitor_of(context: JobContext, score: object = None) -> Monitor | None:
