@@ -359,6 +359,7 @@ MAKERS = [
     lambda n: nn.Sequential(linear(1), nn.Dropout()).train(n == 1),
     lambda n: torch.jit.script(nn.Sequential(linear(n))),
     lambda n: torch.jit.trace(nn.Sequential(nn.ELU(n), nn.ELU(3 - n)), torch.ones(1)),
+    lambda n: nn.utils.parametrizations.weight_norm(linear(n)),
     lambda n: numba.njit(lambda: n),
     lambda n: Slotted((n, threading.Lock())),
     with_cycle,
@@ -400,6 +401,11 @@ def test_nothing_is_reused_for_what_cannot_be_read(tmp_path):
         again,
     ):
         pass
+
+
+@pytest.mark.parametrize("thing", [threading.local(), np.frompyfunc(abs, 1, 1), (n for n in "a")])
+def test_hidden_state_is_never_taken_for_known(thing):
+    assert why_unknown(identify(thing))
 
 
 def test_a_class_may_say_what_identifies_it():

@@ -8,6 +8,7 @@ import io
 import logging
 import marshal
 import os
+import pickle
 import re
 import sys
 import weakref
@@ -37,17 +38,12 @@ from turncoat.util.user_modules import imports_in, is_users_file
 MAX_PARTS = 2_000_000
 LONG = 1000  # a container with more items is hashed in one go, if they are plain
 PLAIN = (type(None), bool, int, float, complex, type(...), type(NotImplemented))
-# Packages whose objects draw, log, wait or describe types, and so decide nothing.
-INERT_PACKAGES = {"pygame", "pyglet", "matplotlib", "tqdm", "rich", "threading", "_thread", "_abc"}
-INERT_TYPES = {
-    "_lru_list_elem",
-    "getset_descriptor",
-    "member_descriptor",
-    "_tuplegetter",
-    "ConcreteModuleType",
-    "SchemaValidator",
-    "SchemaSerializer",
-}
+# Types whose objects draw, wait or describe other types, and so decide nothing.
+INERT = re.compile(
+    r"(pyglet|tqdm|rich|threading|_abc|matplotlib(?!\.path)|_thread(?!\._local))\..*"
+    r"|pygame\.(.*\.)?(Surface|Font|Clock)"
+    r"|.*\.(_lru_list_elem|(getset|member)_descriptor|_tuplegetter|Schema(Validator|Serializer))"
+)
 # What Python and libraries note on a class for themselves.
 CLASS_NOTES = re.compile(
     r"__(module|doc|dict|weakref|slotnames|firstlineno|annotat\w+|orig_bases|parameters|signature"
@@ -56,6 +52,7 @@ CLASS_NOTES = re.compile(
 # TorchScript numbers its classes in the order in which a process compiled them.
 SCRIPT_CLASS = re.compile(rb"__torch__[\w.]*(\n\w+)?")
 SCRIPT_CONSTANTS = re.compile(rb"(  \w+ : Final\[.*\n)+")  # which it takes from a set
+HOOKS = {name for name in vars(torch.nn.Module()) if name.endswith("_hooks")}
 NATIVE_TYPE_FLAGS = 1 << 7 | 1 << 8  # CPython's DISALLOW_INSTANTIATION and IMMUTABLETYPE
 
 
@@ -66,6 +63,7 @@ class Contents:
         self.parts: list[str] = []
         self.texts: set[str] = set()  # any may name a file or an environment variable
         self.modules: set[str] = set()  # the homes of the code that was met
+        self.folders: set[Path] = set()  # those of the user's functions
         self.reads_variables = False
         self.unknown: str | None = None  # why the parts do not tell all
         self._seen = seen or {}  # holds each object, or a later one could take its id
@@ -131,13 +129,14 @@ class Contents:
                 self.modules.update(
                     imports_in(thing.__code__, thing.__globals__.get("__package__"))
                 )
+                self.folders.add(Path(thing.__code__.co_filename).absolute().parent)
                 notes = {n: v for n, v in vars(thing).items() if not is_dunder(n)}
                 return "function", [thing.__code__, *given, reached_by(thing), notes]
             is_made = "<locals>" in thing.__code__.co_qualname and not _is_exported(thing)
             return thing.__code__.co_qualname, given if is_made else [name]
         members = {n: v for n, v in vars(thing).items() if not CLASS_NOTES.fullmatch(n)}
         if _is_users_class(thing):
-            return f"class {thing.__name__}", [thing.__bases__, *_by_name(members)]
+            return f"class {thing.__name__}", [type(thing), thing.__bases__, *_by_name(members)]
         patches = {n: v for n, v in members.items() if _is_users_function(v)}
         return name, [*thing.__bases__, *_by_name(patches)]
 
@@ -220,8 +219,7 @@ def _global_generators() -> tuple[object, ...]:
 def _is_inert(thing: Any) -> bool:
     kind = type(thing)
     return (
-        str(kind.__module__).partition(".")[0] in INERT_PACKAGES
-        or kind.__name__ in INERT_TYPES
+        bool(INERT.fullmatch(f"{kind.__module__}.{kind.__name__}"))
         or issubclass(kind, logging.Filterer | logging.LoggerAdapter | torch.device)
         or any(thing is each for each in (*_global_generators(), sys.stdout, sys.stderr))
         or (issubclass(kind, io.IOBase) and not thing.closed and not thing.readable())
@@ -280,6 +278,9 @@ def _attributes(thing: Any) -> dict[str, Any]:
     except TypeError:
         return {}
     found = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state
+    if issubclass(kind, torch.nn.Module):  # a process numbers its hooks as it makes them
+        hooks = {n: [*v.values()] for n, v in found.items() if n in HOOKS}
+        found = found | hooks
     if not _is_ours(kind):
         return found
     return {
@@ -307,7 +308,7 @@ def _native_state(thing: Any) -> list[Any]:
         return []
     reduced = copyreg.dispatch_table.get(kind, lambda each: each.__reduce_ex__(4))(thing)
     if isinstance(reduced, str):
-        return [reduced]
+        return [pickle.dumps(thing, 4)]  # which raises if the name leads to no such object
     # The last two are iterators over a list's or a dictionary's items.
     return [*reduced[:3], *(list(items) for items in reduced[3:5] if items)]
 

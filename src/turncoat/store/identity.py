@@ -58,7 +58,7 @@ def _identity(contents: Contents, read: set[Path]) -> str:
     texts = contents.texts.union(*(each.texts for each in code))
     if reason := contents.unknown or why_unknown("\n".join(texts)):
         return f"unknown ({reason}) {uuid.uuid4().hex}"
-    folders = {path.parent for path, _ in sources}
+    folders = contents.folders | {path.parent for path, _ in sources}
     files = {path for path in read if not path.is_relative_to(PACKAGE)}
     files |= {*with_kin([path for path in files if is_users_file(str(path))], folders)}
     files |= files_named(texts, folders)
