@@ -7,8 +7,11 @@ from typing import Annotated, NamedTuple
 import numba
 import numpy as np
 
-from turncoat.attacks.lookahead.plans import ACTION, HAND_OVER, STEP, UNUSED, VICTIM
-from turncoat.core.arrays import Floats, Ints, Seeds
+from turncoat.attacks.lookahead.plans import HAND_OVER, UNUSED
+from turncoat.attacks.script.playback import unalarming
+from turncoat.attacks.scripts import ACTION, AGENT, STEP
+from turncoat.core.arrays import Floats, Ints, Seeds, pick
+from turncoat.core.attack import View
 from turncoat.core.seeds import next_uniform
 
 
@@ -17,10 +20,10 @@ def count_plans(steps: int, victims: int, actions: int, hits: int) -> int:
 
 
 def all_plans(
-    steps: range, victims: int, actions: int, hits: int, entries: int
+    steps: range, victims: Annotated[Ints, "victim"], actions: int, hits: int, entries: int
 ) -> Annotated[Ints, "plan entry field"]:
     """Every way to place up to `hits` hits, fewest hits first."""
-    places = list(itertools.product(steps, range(victims)))
+    places = list(itertools.product(steps, victims))
     plans = [
         [(*place, action) for place, action in zip(chosen, forced, strict=True)]
         + [(UNUSED, 0, 0)] * (entries - used)
@@ -34,43 +37,67 @@ def all_plans(
 class ProposalPrior(NamedTuple):
     """What is known of each row that plans are drawn for."""
 
-    weights: Annotated[
-        Floats, "row victim action"
-    ]  # how often to try each hit that can be made now
+    parents: Annotated[Ints, "row parent entry field"]  # best first
+    weights: Annotated[Floats, "row victim action"]  # how often to try each hit that is possible
     hits: Annotated[Ints, "row"]  # how many the plan may hold
-    horizon: Annotated[Ints, "row"]  # about how many steps the episode has left
+    horizon: Annotated[Floats, "row"]  # about how many steps the episode has left
+
+
+def proposal_weights(view: View) -> Annotated[Floats, "row victim action"]:
+    """Zero where no hit can be made, and largest for the actions that the team fears most."""
+    possible = unalarming(view) & view.may_hit[..., None]
+    if view.intended is not None:
+        possible &= view.intended[..., None] != np.arange(view.spec.n_actions)
+    if view.scores is None or view.intended is None:
+        return possible.astype(float)
+    regret = np.where(possible, pick(view.scores, view.intended)[..., None] - view.scores, 0)
+    regret = np.nan_to_num(regret).astype(float).clip(0)
+    largest = regret.max(axis=(1, 2), keepdims=True)
+    return possible * (0.1 + (regret / np.where(largest > 0, largest, 1)) ** 2)
 
 
 @numba.njit(cache=True, nogil=True)
 def vary(
-    parents: Annotated[Ints, "row parent entry field"],
     prior: ProposalPrior,
+    victims: Annotated[Ints, "victim"],
     now: int,
-    count: int,
-    guided: bool,
+    striking: int,
+    waiting: int,
+    guided_share: float,
     rng: Annotated[Seeds, "row"],
 ) -> Annotated[Ints, "row plan entry field"]:
-    """Draw `count` plans per row: fresh ones, and small changes to the parents, best first."""
-    plans = np.empty((len(parents), count, parents.shape[2], 3), np.int64)
+    """Draw plans that strike now, and then plans that need not."""
+    parents = prior.parents
+    plans = np.empty((len(parents), striking + waiting, parents.shape[2], 3), np.int64)
+    actions = prior.weights.shape[2]
     for row in range(len(parents)):
-        weights = prior.weights[row].ravel().cumsum()
-        hits, horizon = prior.hits[row], prior.horizon[row]
-        for plan in plans[row]:
-            parent = parents[row, int(next_uniform(rng, row) ** 2 * parents.shape[1])]
-            for index, entry in enumerate(parent):
-                _write(plan[index], entry[STEP], entry[VICTIM], entry[ACTION])
-            option = np.searchsorted(weights, next_uniform(rng, row) * weights[-1], side="right")
-            victim, action = divmod(option, prior.weights.shape[2])
-            when = now + int(next_uniform(rng, row) ** 3 * horizon)
-            kind = next_uniform(rng, row)
-            if guided and kind < 0.5:
-                _defer_to_guide(plan, now, victim, action, rng, row)
-            elif next_uniform(rng, row) < 0.4:
-                _burst(plan, hits, when, victim, action, rng, row)
-                if next_uniform(rng, row) < 0.25:
-                    _spread(plan, when, prior.weights.shape[1])
+        weights, hits = prior.weights[row].ravel(), prior.hits[row]
+        cumulative = weights.cumsum()
+        # Exponential clocks draw without replacement, so no hit is tried twice before all are.
+        clocks = np.array([-np.log1p(-next_uniform(rng, row)) / (w + 1e-300) for w in weights])
+        untried = clocks.argsort()[: np.count_nonzero(weights)]
+        for index, plan in enumerate(plans[row]):
+            plan[:] = parents[row, int(next_uniform(rng, row) ** 2 * parents.shape[1])]
+            if index < striking:
+                option, when = untried[index % len(untried)], now
             else:
-                _alter(plan, hits, now, when, victim, action, rng, row)
+                draw = next_uniform(rng, row) * cumulative[-1]
+                option = np.searchsorted(cumulative, draw, side="right")
+                when = now + 1 + int(next_uniform(rng, row) ** 2 * prior.horizon[row])
+            hit = when, victims[option // actions], option % actions
+            kind = next_uniform(rng, row)
+            if hits == 1 or next_uniform(rng, row) < guided_share:
+                _burst(plan, 1, hit)
+                if hits > 1:
+                    plan[HAND_OVER] = when + 1, 0, 0
+            elif kind < 0.4:
+                _burst(plan, hits if kind < 0.3 else 1 + _below(hits, rng, row), hit)
+            elif kind < 0.5:
+                _volley(plan, hits, hit, victims, _below(len(victims), rng, row))
+            elif index < striking:
+                _insert(plan, hits, hit, rng, row)
+            else:
+                _alter(plan, hits, now, hit, rng, row)
     return plans
 
 
@@ -80,48 +107,40 @@ def _below(limit: int, rng: Annotated[Seeds, "row"], row: int) -> int:
 
 
 @numba.njit(cache=True)
-def _write(entry: Annotated[Ints, "field"], step: int, victim: int, action: int) -> None:
-    entry[STEP], entry[VICTIM], entry[ACTION] = step, victim, action
-
-
-@numba.njit(cache=True)
-def _defer_to_guide(
-    plan: Annotated[Ints, "entry field"],
-    now: int,
-    victim: int,
-    action: int,
-    rng: Annotated[Seeds, "row"],
-    row: int,
-) -> None:
-    """One step of policy improvement: strike now, or wait a little, and then follow the guide."""
-    plan[:, STEP] = UNUSED
-    waits = next_uniform(rng, row) < 0.15
-    _write(plan[0], UNUSED if waits else now, victim, action)
-    _write(plan[-1], now + 1 + (_below(3, rng, row) if waits else 0), 0, HAND_OVER)
-
-
-@numba.njit(cache=True)
-def _burst(
-    plan: Annotated[Ints, "entry field"],
-    hits: int,
-    when: int,
-    victim: int,
-    action: int,
-    rng: Annotated[Seeds, "row"],
-    row: int,
-) -> None:
+def _burst(plan: Annotated[Ints, "entry field"], hits: int, hit: tuple[int, int, int]) -> None:
     """One action on one victim for several steps running, which no single hit would reveal."""
     plan[:, STEP] = UNUSED
-    for entry in range(hits if next_uniform(rng, row) < 0.7 else 1 + _below(hits, rng, row)):
-        _write(plan[entry], when + entry, victim, action)
+    for entry in range(hits):
+        plan[entry] = hit[STEP] + entry, hit[AGENT], hit[ACTION]
 
 
 @numba.njit(cache=True)
-def _spread(plan: Annotated[Ints, "entry field"], when: int, victims: int) -> None:
-    """Turn a burst into the same action on several victims at once."""
-    for index in range(1, min(len(plan), victims)):
-        if plan[index, STEP] < UNUSED:
-            _write(plan[index], when, (plan[0, VICTIM] + index) % victims, plan[0, ACTION])
+def _volley(
+    plan: Annotated[Ints, "entry field"],
+    hits: int,
+    hit: tuple[int, int, int],
+    victims: Annotated[Ints, "victim"],
+    first: int,
+) -> None:
+    """One action on several victims at once."""
+    _burst(plan, hits, hit)
+    others = [victim for victim in np.roll(victims, first) if victim != hit[AGENT]]
+    for entry in range(1, min(hits, len(victims))):
+        plan[entry] = hit[STEP], others[entry - 1], hit[ACTION]
+
+
+@numba.njit(cache=True)
+def _insert(
+    plan: Annotated[Ints, "entry field"],
+    hits: int,
+    hit: tuple[int, int, int],
+    rng: Annotated[Seeds, "row"],
+    row: int,
+) -> None:
+    """In a free entry if the budget has room, and otherwise in place of another hit."""
+    steps = plan[:HAND_OVER, STEP]
+    live = np.flatnonzero(steps != UNUSED)
+    plan[steps.argmin() if len(live) < hits else live[_below(len(live), rng, row)]] = hit
 
 
 @numba.njit(cache=True)
@@ -129,25 +148,24 @@ def _alter(
     plan: Annotated[Ints, "entry field"],
     hits: int,
     now: int,
-    when: int,
-    victim: int,
-    action: int,
+    hit: tuple[int, int, int],
     rng: Annotated[Seeds, "row"],
     row: int,
 ) -> None:
-    """Shift the plan in time, or rewrite one entry: a free one, if the budget has room."""
-    live = np.flatnonzero(plan[:-1, STEP] < UNUSED)
+    """Shift the plan in time, or rewrite one entry."""
+    live = np.flatnonzero(plan[:HAND_OVER, STEP] != UNUSED)
     kind = next_uniform(rng, row)
-    if len(live) and kind < 0.15:
+    if len(live) and kind < 0.25:
         shift = (-2, -1, 1, 2)[_below(4, rng, row)]
-        for index in live:
-            plan[index, STEP] = max(now, plan[index, STEP] + shift)
+        for entry in live:
+            plan[entry, STEP] = max(now, plan[entry, STEP] + shift)
         return
-    if len(live) and kind < 0.55:
+    if len(live) and kind < 0.65:
         # Stay near a hit that is there: the next step, or a teammate or another action beside it.
-        step, neighbour, same = plan[live[_below(len(live), rng, row)]]
-        when = max(now, step + _below(3, rng, row) - 1)
-        victim = neighbour if next_uniform(rng, row) < 0.5 else victim
-        action = same if next_uniform(rng, row) < 0.5 else action
-    index = plan[:-1, STEP].argmax() if len(live) < hits else live[_below(len(live), rng, row)]
-    _write(plan[index], when, victim, action)
+        step, agent, action = plan[live[_below(len(live), rng, row)]]
+        hit = (
+            max(now, step + _below(3, rng, row) - 1),
+            agent if next_uniform(rng, row) < 0.5 else hit[AGENT],
+            action if next_uniform(rng, row) < 0.5 else hit[ACTION],
+        )
+    _insert(plan, hits, hit, rng, row)

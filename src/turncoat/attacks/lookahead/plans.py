@@ -1,22 +1,60 @@
 """Plans, and the attack that follows one.
 
-A plan is a list of entries (step, victim, action), as an array "entry field". An entry whose action
-is illegal or intended when its step comes is no hit, and costs nothing. The action `HAND_OVER`
-leaves the rest of the episode to the guide.
+A plan is a script, with one more entry at its end: from that entry's step on, the guide decides.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from turncoat.core.arrays import Ints, Memory
+from turncoat.attacks.script.playback import unalarming
+from turncoat.attacks.scripts import STEP, Script, scripted_actions, stacked
+from turncoat.core.arrays import Bools, Ints, Memory
 from turncoat.core.attack import LEAVE, Attack, Proposal, View
+from turncoat.core.seeds import derive, scramble
 from turncoat.core.threat import Access
 
-STEP, VICTIM, ACTION = range(3)
-UNUSED = 10**8  # the step of an unused entry
-HAND_OVER = -2
+UNUSED = -1  # the step of an unused entry
+HAND_OVER = -1  # the index of the entry that hands over
+
+
+def as_plans(scripts: Sequence[Script], entries: int) -> Annotated[Ints, "plan entry field"]:
+    """With room for this many entries at least. None of them hands over."""
+    table = stacked(scripts)
+    room = max(entries - table.shape[1], 0) + 1
+    return np.pad(table, ((0, 0), (0, room), (0, 0)), constant_values=UNUSED)
+
+
+def only_guide(entries: int, step: int) -> Annotated[Ints, "entry field"]:
+    """The plan that hands over on this step. With `UNUSED`, the plan that does nothing."""
+    plan = np.full((entries, 3), UNUSED)
+    plan[HAND_OVER] = step, 0, 0
+    return plan
+
+
+def from_step(
+    plans: Annotated[Ints, "... entry field"], step: int
+) -> Annotated[Ints, "... entry field"]:
+    """What is left of the plans."""
+    plans = plans.copy()
+    steps = plans[..., STEP]
+    starts = steps[..., HAND_OVER]
+    starts[starts != UNUSED] = np.maximum(starts[starts != UNUSED], step)
+    steps[steps < step] = UNUSED
+    return plans
+
+
+def is_first(plans: Annotated[Ints, "row plan entry field"]) -> Annotated[Bools, "row plan"]:
+    """False for a plan that has the same entries as an earlier one of its row."""
+    codes = (plans + 1).astype(np.uint64) @ derive(np.zeros(1, np.uint64), "fields", np.arange(3))
+    digests = scramble(codes).sum(axis=-1, where=plans[..., STEP] != UNUSED)
+    order = digests.argsort(axis=1, kind="stable")
+    ordered = np.take_along_axis(digests, order, axis=1)
+    first = np.ones(digests.shape, bool)
+    np.put_along_axis(first, order[:, 1:], ordered[:, 1:] != ordered[:, :-1], axis=1)
+    return first
 
 
 class Following(NamedTuple):
@@ -26,37 +64,30 @@ class Following(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FollowPlan(Attack):
-    """If it sees the monitor, it drops any hit that would raise the alarm at once."""
-
     guide: Attack | None = None
-    sees_monitor: bool = False
-    is_final: bool = (
-        False  # the plans won't change, so the guide can ignore rows that never call it
-    )
+    hides: bool = False  # it drops any entry that would raise the alarm at once
+    is_final: bool = False  # the plans won't change, so the guide ignores rows that never call it
 
     @property
     def sees(self) -> tuple[Access, ...]:
-        monitor: tuple[Access, ...] = ("monitor",) if self.sees_monitor else ()
-        return tuple(
-            dict.fromkeys(("observation", *monitor, *(self.guide.sees if self.guide else ())))
-        )
+        own: tuple[Access, ...] = ("observation", "monitor") if self.hides else ("observation",)
+        return tuple(dict.fromkeys((*own, *(self.guide.sees if self.guide else ()))))
 
     def propose(self, view: View, memory: Following) -> tuple[Proposal, Following]:
-        steps, victims, planned = memory.plans.transpose(2, 0, 1)
-        actions = np.full(view.may_hit.shape, LEAVE)
-        if self.guide:
-            hands_over = (planned == HAND_OVER) & (steps < UNUSED)
+        allowed = unalarming(view) & view.may_hit[..., None]
+        actions = scripted_actions(view, memory.plans[:, :HAND_OVER], allowed)
+        starts = memory.plans[:, HAND_OVER, STEP, None]
+        calls_guide = view.may_hit & (starts != UNUSED)
+        if self.guide and (calls_guide.any() or not self.is_final):
             briefing = view.limited_to(self.guide.sees)
             if self.is_final:
-                briefing = replace(briefing, may_hit=view.may_hit & hands_over.any(axis=1)[:, None])
+                briefing = replace(briefing, may_hit=calls_guide)
             advice, guide_memory = self.guide.propose(briefing, memory.guide_memory)
             memory = memory._replace(guide_memory=guide_memory)
-            guided = (hands_over & (steps <= view.step)).any(axis=1)
-            assert advice.actions is not None
-            actions[guided] = advice.actions[guided]
-        due = rows, _ = np.nonzero((steps == view.step) & (planned >= 0))
-        actions[rows, victims[due]] = planned[due]
-        if view.preview is not None and view.alarm_threshold is not None:
-            suspicion = np.take_along_axis(view.preview.suspicion, actions[..., None], axis=-1)
-            actions[suspicion[..., 0] > view.alarm_threshold] = LEAVE
+            if advice.actions is not None:
+                guided = calls_guide & (starts <= view.step) & (actions == LEAVE)
+                guided &= (
+                    allowed & (advice.actions[..., None] == np.arange(allowed.shape[2]))
+                ).any(2)
+                actions = np.where(guided, advice.actions, actions)
         return Proposal(actions), memory

@@ -1,0 +1,206 @@
+"""Successive halving over plans, which stops as soon as what to do on this step is clear."""
+
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from turncoat.attacks.lookahead.forks import HITS_NOW, RETURN, STEPS, WON, Forks
+from turncoat.attacks.lookahead.plans import is_first
+from turncoat.core.arrays import Bools, Floats, Ints, Seeds
+from turncoat.core.seeds import derive
+
+INCUMBENT, GUIDES_PLAN = range(2)  # the first two plans of a race
+PROTECTED_ROLLOUTS = 8  # neither of those two is dropped on fewer
+SURE_ROLLOUTS = 24  # a plan that lets no win by in this many needs no more
+CLEAR_LEAD = 1.5  # standard errors
+RETURN_WEIGHT = 0.01  # beside a win
+# While hits remain after it, the guide's plan is forgiven this share of its wins, since it has
+# proved itself on many episodes, and a plan that waits this share, since it commits to nothing.
+TRUST, CAUTION = 0.7, 0.15
+PRIOR_LOSSES = 0.3  # counted in among the probes
+
+
+class Stage(NamedTuple):
+    rollouts: int  # of each plan by its end
+    plans: int  # the most that enter it, beside the protected ones
+    probes: int
+
+
+class RaceRules(NamedTuple):
+    stages: tuple[Stage, ...]
+    by_wins: bool  # wins are at stake, and come before the return
+    # False while the team's win may still be taken later, so that no hit goes on the return alone.
+    takes_return: Annotated[Bools, "search"]
+    # How many more chances to find a winning hit later searches are credited with.
+    chances: Annotated[Floats, "search"]
+    # Given searches and a seed for each, this many random plans that wait.
+    draw_probes: Callable[[Ints, Seeds, int], Annotated[Ints, "probing plan entry field"]]
+
+
+class RaceResult(NamedTuple):
+    plans: Annotated[Ints, "search plan entry field"]  # the winner, then those that came furthest
+    winner: Annotated[Floats, "search measure"]  # its mean results
+    took_win: Annotated[Bools, "search"]  # some rollout did
+
+
+class Race:
+    """Every plan of a search meets the same draws, so that luck cancels out of comparisons.
+
+    A plan that keeps a hit is worth more than its rollouts show, since later searches will know
+    more. If a share f of random later hits (the probes) takes the win, the wins that such a plan
+    lets by are multiplied by (1 - f) ** chances.
+    """
+
+    def __init__(
+        self,
+        forks: Forks,
+        rows: Annotated[Ints, "search"],
+        plans: Annotated[Ints, "search plan entry field"],
+        seeds: Annotated[Seeds, "search"],
+        rules: RaceRules,
+    ) -> None:
+        self._forks, self._rows, self._seeds, self._rules = forks, rows, seeds, rules
+        self._each = np.arange(len(rows))[:, None]
+        self._plans, self._running = plans, is_first(plans)
+        self._counts: Ints = np.zeros(self._running.shape, np.int64)
+        self._results = np.zeros((*self._running.shape, 0, HITS_NOW + 1))
+        self._probes, self._probe_losses = np.zeros((2, len(rows)))
+        self._leader = np.full(len(rows), INCUMBENT)
+
+    def run(self) -> RaceResult:
+        first, *stages = self._rules.stages
+        self._play(first)
+        self._shortlist(stages[0].plans)
+        for stage in stages:
+            self._eliminate(stage)
+            if not self._running.any():
+                break
+            self._play(stage)
+            self._follow_the_best()
+        is_other = np.arange(self._counts.shape[1]) != self._leader[:, None]
+        order = np.lexsort((self._loss(), -self._counts, is_other), axis=1)
+        means = self._means
+        took_win = np.count_nonzero((self._counts > 0) & (means[..., WON] < 1), axis=1) > 0
+        return RaceResult(
+            self._plans[self._each, order], means[self._each[:, 0], self._leader], took_win
+        )
+
+    @property
+    def _means(self) -> Annotated[Floats, "search plan measure"]:
+        return self._results.sum(axis=2) / np.maximum(self._counts, 1)[..., None]
+
+    @property
+    def _is_protected(self) -> Annotated[Bools, "plan"]:
+        return np.arange(self._counts.shape[1]) <= GUIDES_PLAN
+
+    @property
+    def _strikes(self) -> Annotated[Bools, "search plan"]:
+        return self._results[:, :, 0, HITS_NOW] > 0
+
+    @property
+    def _spends_all(self) -> Annotated[Bools, "search plan"]:
+        return self._results[:, :, 0, HITS_NOW] >= self._forks.view.hits_left[self._rows, None]
+
+    @property
+    def _is_promising(self) -> Annotated[Bools, "search plan"]:
+        return (self._means[..., WON] < 1) | self._rules.takes_return[:, None]
+
+    def _loss(self) -> Annotated[Floats, "search plan"]:
+        """What the team keeps. It is infinite for a plan that has not been played."""
+        means, rules = self._means, self._rules
+        returns = means[..., RETURN] - means[:, INCUMBENT, None, RETURN]
+        if not rules.by_wins:
+            return np.where(self._counts > 0, returns + means[..., WON], np.inf)
+        share = (self._probe_losses + PRIOR_LOSSES) / (self._probes + 2 * PRIOR_LOSSES)
+        optimism = np.where(self._probes > 0, (1 - share) ** rules.chances, 1)
+        wins = means[..., WON] * np.where(self._spends_all, 1, optimism[:, None])
+        has_more = (self._forks.view.hits_left[self._rows] > 1) & ~rules.takes_return
+        wins[has_more] *= 1 - TRUST * self._is_protected * (1 - means[has_more, :, WON])
+        wins[has_more[:, None] & ~self._strikes] *= 1 - CAUTION
+        return np.where(self._counts > 0, wins + RETURN_WEIGHT * np.arctan(returns), np.inf)
+
+    def _best_of(self, among: Annotated[Bools, "search plan"]) -> Annotated[Bools, "search plan"]:
+        best = np.where(among, self._loss(), np.inf).argmin(axis=1)
+        return among & (np.arange(among.shape[1]) == best[:, None])
+
+    def _shortlist(self, most: int) -> None:
+        """Forget all but the best plans, and the best that waits: a strike has to beat that."""
+        key = np.where(self._best_of(self._running & ~self._strikes), -1e300, self._loss())
+        key[:, self._is_protected] = -np.inf
+        kept = self._each, key.argsort(axis=1, kind="stable")[:, : most + 3]
+        self._plans, self._running = self._plans[kept], self._running[kept]
+        self._counts, self._results = self._counts[kept], self._results[kept]
+
+    def _eliminate(self, stage: Stage) -> None:
+        """Leave running only the plans, and the searches, that need this stage."""
+        running, strikes, played = self._running, self._strikes, self._results.shape[2]
+        loss = np.where(running, self._loss(), np.inf)
+        is_close = running & (loss <= loss.min(axis=1, keepdims=True) + self._doubt()[:, None])
+        ranks = loss.argsort(axis=1, kind="stable").argsort(axis=1)
+        contenders = is_close & self._is_promising & (ranks < stage.plans)
+        contenders |= running & self._is_protected & (is_close if played > 1 else True)
+        contenders |= running & self._is_protected & (played < PROTECTED_ROLLOUTS) & strikes
+        # Until the probes have been played, waiting may be worth far more than it seems.
+        unprobed = (self._rules.chances > 0) & (self._probes == 0)
+        doubts_strike = unprobed & (contenders & self._spends_all).any(axis=1)
+        contenders |= self._best_of(running & ~strikes) & doubts_strike[:, None]
+
+        is_open = (contenders & strikes).any(axis=1)
+        if played == 1:
+            is_open |= (contenders & self._is_promising).any(axis=1)
+        elif played >= SURE_ROLLOUTS and self._rules.by_wins:
+            is_open &= self._means[self._each[:, 0], self._leader, WON] > 0
+        is_open &= contenders.sum(axis=1) > 1
+        if played == 1:
+            alone = ~is_open & (contenders & self._is_promising).any(axis=1)
+            self._leader[alone] = self._best_of(contenders).argmax(axis=1)[alone]
+        cost = (stage.rollouts - played) * self._means[..., STEPS].sum(axis=1, where=contenders)
+        is_cut_short = is_open & (cost > self._forks.steps_left[self._rows])
+        self._leader[is_cut_short & is_close[:, INCUMBENT]] = INCUMBENT
+        self._running = contenders & (is_open & ~is_cut_short)[:, None]
+
+    def _doubt(self) -> Annotated[Floats, "search"]:
+        """The lead over a running plan that may be luck."""
+        played, by_wins = self._results.shape[2], self._rules.by_wins
+        if played == 1:
+            return np.full(len(self._rows), np.inf)
+        values = self._results[..., WON] + (0 if by_wins else self._results[..., RETURN])
+        variances = (values - values[self._each, self._leader[:, None]]).var(axis=2, ddof=1)
+        others = np.maximum(self._running.sum(axis=1) - 1, 1)
+        # A few rollouts that agree on a win prove little.
+        variance = variances.sum(axis=1, where=self._running) / others + by_wins * 0.5 / played
+        return CLEAR_LEAD * np.sqrt(variance / played)
+
+    def _play(self, stage: Stage) -> None:
+        """Bring the running plans up to the stage's rollouts, in one batch with its probes."""
+        played, rows, seeds = self._results.shape[2], self._rows, self._seeds
+        search, plan, repeat = np.nonzero(
+            self._running[..., None] & (np.arange(stage.rollouts) >= played)
+        )
+        batch = [(rows[search], self._plans[search, plan], derive(seeds[search], "repeat", repeat))]
+        probing = np.zeros(0, np.int64)
+        if stage.probes:
+            doubts_strike = (self._running & self._spends_all).any(axis=1)
+            probing = np.flatnonzero(doubts_strike & (self._rules.chances > 0))
+            own = derive(seeds[probing], "probes", played)
+            draws = derive(own[:, None], "repeat", np.arange(stage.probes)).ravel()
+            probes = self._rules.draw_probes(probing, own, stage.probes)
+            batch += [
+                (rows[probing].repeat(stage.probes), probes.reshape(-1, *probes.shape[2:]), draws)
+            ]
+        results = self._forks.play(*map(np.concatenate, zip(*batch, strict=True)))
+
+        self._results = np.pad(
+            self._results, ((0, 0), (0, 0), (0, stage.rollouts - played), (0, 0))
+        )
+        self._results[search, plan, repeat] = results[: len(search), : HITS_NOW + 1]
+        self._counts[self._running] = stage.rollouts
+        self._probes[probing] += stage.probes
+        np.add.at(self._probe_losses, probing.repeat(stage.probes), 1 - results[len(search) :, WON])
+
+    def _follow_the_best(self) -> None:
+        """A new plan that has never taken the win is no reason to spend a hit."""
+        eligible = self._running & (self._is_promising | self._is_protected | ~self._strikes)
+        best = self._best_of(eligible)
+        self._leader = np.where(best.any(axis=1), best.argmax(axis=1), self._leader)
