@@ -35,13 +35,12 @@ def original(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_harden_removes_a_planted_weakness_and_leaves_the_original_alone(original, tmp_path):
     out, before = tmp_path / "hardened", {path: path.read_bytes() for path in original.iterdir()}
     result = turncoat.harden(original, steps=12_000, out=out, **SMALL)
     assert result.worked and result.verdict == "Hardening worked: hits to break rose from 1 to 3."
     assert list(result.model_dump())[:2] == ["verdict", "worked"]
-    page = Path(result.report).read_text()
-    assert page.index(result.verdict) < page.index('class="side"')
 
     assert turncoat.harden(original, steps=12_000, out=out, **SMALL) == result
     with pytest.raises(turncoat.InputError, match="another run"):
@@ -56,19 +55,16 @@ def test_harden_removes_a_planted_weakness_and_leaves_the_original_alone(origina
     assert (compared.first.hits_to_break, compared.second.hits_to_break) == (1, 3)
 
 
-@pytest.mark.usefixtures("no_charts")
-def test_hardening_that_changes_nothing_is_said_to_fail(original, tmp_path, monkeypatch):
-    added = []
-    monkeypatch.setattr(
-        "turncoat.api.harden.audit",
-        lambda **options: added.append(options.get("attack")) or turncoat.audit(**options),
-    )
+def test_hardening_that_changes_nothing_is_said_to_fail(original, tmp_path):
     words = "--env support.shields:Shields --steps 64 --preset tiny --workers 1 --set lr=1e-9"
     result = run("harden", original, *words.split(), "--out", tmp_path / "hardened")
     assert result.exit_code == 0, result.stderr
-    assert "Hardening failed: hits to break stayed at 1." in result.stdout
-    old = sorted((tmp_path / "hardened/before/attackers").iterdir())
-    assert old and added == [None, old]
+    sentence = "Hardening failed: hits to break stayed at 1."
+    page = (tmp_path / "hardened/report.html").read_text()
+    assert sentence in result.stdout and page.index(sentence) < page.index('class="side"')
+    old = {f"stored-{path.name}" for path in (tmp_path / "hardened/before/attackers").iterdir()}
+    after = Audit.read(tmp_path / "hardened/after/results.json")
+    assert "stored-opt" in old and old <= after.attacks.keys()
 
 
 @pytest.mark.parametrize(

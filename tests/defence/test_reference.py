@@ -19,11 +19,11 @@ def winning(rate, episodes):
     return AUDIT.clean.model_copy(update={"win_rate": rate, "intervals": {"win_rate": interval}})
 
 
-def audit(hits, clean=1.0, episodes=2000, left=0.9):
-    """One hit leaves the share `left` of 300 episodes won."""
+def audit(hits, clean=1.0, episodes=2000, borderline=False):
+    """`borderline` is about the result with one hit."""
     level = AUDIT.levels[0]
-    point = level.strongest[0].model_copy(update={"performance": winning(left, 300)})
-    fields = {"hits_to_break": hits, "largest_budget_tried": 8, "break_level": clean / 2}
+    point = level.strongest[0].model_copy(update={"is_borderline": borderline})
+    fields = {"hits_to_break": hits, "largest_budget_tried": 8}
     levels = [level.model_copy(update={"strongest": [point]})]
     return AUDIT.model_copy(update=fields | {"clean": winning(clean, episodes), "levels": levels})
 
@@ -40,7 +40,11 @@ def audit(hits, clean=1.0, episodes=2000, left=0.9):
         (audit(3), audit(2), "failed: hits to break fell from 3 to 2."),
         (audit(1), audit(0), "failed: hits to break fell from 1 to 0"),
         (audit(None), audit(8), "failed: hits to break fell from more than 8 to 8."),
-        (audit(1), audit(2, left=0.52), "failed: hits to break went from 1 to 2, but that rise is"),
+        (
+            audit(1),
+            audit(2, borderline=True),
+            "failed: hits to break went from 1 to 2, but that rise is",
+        ),
         (audit(2), audit(4, clean=0.98), "worked"),
         (audit(2), audit(4, clean=0.96), "failed: the clean result fell by 4.0 points where 2 are"),
         (audit(2, episodes=50), audit(4, clean=0.96, episodes=50), "worked"),

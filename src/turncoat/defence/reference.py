@@ -69,7 +69,7 @@ class CleanReference(NamedTuple):
             why += ", so these audits can show no gain" if new is None else ""
         elif old is None or (new is not None and new < old):
             why = f"hits to break fell {change}"
-        elif not _clearly_holds(after, old):
+        elif not after.holds_against(old + 1):
             why = f"hits to break went {change}, but that rise is within noise"
         else:
             sentence = f"Hardening worked: hits to break rose {change}."
@@ -95,10 +95,3 @@ def _hits_to_break(audit: Audit) -> str:
     if count is None:
         return f"more than {audit.largest_budget_tried}"
     return str(count or "0 (no better than a random team)")
-
-
-def _clearly_holds(audit: Audit, hits: int) -> bool:
-    """Whether the strongest attacks with so many hits leave it clear of the break level."""
-    points = (point for level in audit.levels for point in level.strongest if point.budget <= hits)
-    intervals = (point.performance.intervals[audit.measure] for point in points)
-    return all(interval and interval[0] > audit.break_level for interval in intervals)
