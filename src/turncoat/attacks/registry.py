@@ -5,6 +5,7 @@ from turncoat.attacks.kind import AttackKind
 from turncoat.attacks.learned import opt, stealthy
 from turncoat.attacks.lookahead import LOOKAHEAD
 from turncoat.attacks.script import SCRIPT
+from turncoat.attacks.sweep import SWEEP
 from turncoat.util.errors import look_up
 
 ATTACKS: tuple[AttackKind, ...] = (
@@ -16,6 +17,7 @@ ATTACKS: tuple[AttackKind, ...] = (
     stealthy.DYN,
     stealthy.SURPRISE_CAPPED,
     *observation.KINDS,
+    SWEEP,
     LOOKAHEAD,
 )
 BY_NAME = {kind.name: kind for kind in ATTACKS} | {
