@@ -9,7 +9,7 @@ from turncoat.audits.trials import REPORTED, SELECTION, Trial, Trials
 
 MOST_RIVALS = 3
 # A result that stays near the break level gets up to this many times its episodes.
-PATIENCE, PLANNED_PATIENCE = 8, 2
+PATIENCE, DEAR_PATIENCE = 8, 2
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,8 @@ class Curve:
             return not trials.margin(trial, SELECTION, self.unseen).is_clear
 
         near = [best, *[other for other in others if is_near(other)][:MOST_RIVALS]]
-        # Planning is dear, so it gets more only where the break is in doubt.
-        worth = [one for one in near if is_open(one) or (len(near) > 1 and not one.plans)]
+        # A dear attack gets more only where the break is in doubt.
+        worth = [one for one in near if is_open(one) or (len(near) > 1 and not one.is_dear)]
         short = [one for one in worth if one.count(SELECTION) < trials.full(one) // 2]
         for trial in short:
             more = min(2 * trial.count(SELECTION), trials.full(trial) // 2)
@@ -104,13 +104,13 @@ class Curve:
         trials, estimate = self.trials, self.estimate()
         for budget in self.by_budget():
             trial = self.race(budget)
-            if budget <= (estimate or budget) and not trial.plans:
+            if budget <= (estimate or budget) and not trial.is_dear:
                 trials.extend(trial, REPORTED, trials.full(trial))
         for budget in self.by_budget():
             trial = self.race(budget)
-            most = trials.full(trial) * (PLANNED_PATIENCE if trial.plans else PATIENCE)
+            most = trials.full(trial) * (DEAR_PATIENCE if trial.is_dear else PATIENCE)
             trials.extend(
-                trial, REPORTED, trials.first(trial) if trial.plans else trials.full(trial)
+                trial, REPORTED, trials.first(trial) if trial.is_dear else trials.full(trial)
             )
             while (count := trial.count(REPORTED)) < most:
                 if trials.margin(trial, REPORTED, self.unseen).is_clear:

@@ -282,13 +282,10 @@ class Schedule:
         fitted = self._start_fits(hides=True)
         # An attack that does not hide may go unseen all the same.
         for level in self.levels:
-            for budget, trial in Curve.of_level(trials, level).chosen().items():
-                if budget >= least and not trial.is_watched and not trial.plans:
-                    trial.is_watched = True
-                    trials.extend(trial, SELECTION, trials.first(trial))
-        if (breaking := self.breaking) and breaking.plans:
-            breaking.is_watched = True
-            trials.extend(breaking, SELECTION, trials.first(breaking))
+            trial = Curve.of_level(trials, level).first_break()
+            if trial and not trial.is_watched and (trial is self.breaking or not trial.is_dear):
+                trial.is_watched = True
+                trials.extend(trial, SELECTION, trial.count(SELECTION))
         for entry in self._phase("search", hides=True):
             top = unseen.estimate() or largest
             self._bisect(entry, unseen, least - 1, [least, min(2 * least, top), top])

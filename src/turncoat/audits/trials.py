@@ -62,10 +62,13 @@ class Trial:
         return self.entry.name if self.entry else "none"
 
     @property
+    def is_dear(self) -> bool:
+        """It plans or takes gradients as it plays, so its episodes are few."""
+        return self.entry is not None and self.entry.phase == "plan"
+
+    @property
     def plans(self) -> bool:
-        return (
-            self.entry is not None and self.entry.level == SIMULATOR and self.entry.phase == "plan"
-        )
+        return self.is_dear and self.entry is not None and self.entry.level == SIMULATOR
 
     @property
     def level(self) -> AccessLevel:
@@ -183,7 +186,8 @@ class Trials:
         return trial
 
     def full(self, trial: Trial) -> int:
-        return self.sizes.planned if trial.plans else self.sizes.usual
+        usual, planned = self.sizes
+        return planned if trial.plans else max(planned, usual // 4) if trial.is_dear else usual
 
     def first(self, trial: Trial) -> int:
         full = self.full(trial)
