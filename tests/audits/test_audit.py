@@ -8,14 +8,12 @@ import sys
 import time
 
 import pytest
-from typer.testing import CliRunner
 
 import turncoat
 from support import ROOT
 from support.games import FirstActionTeam, Repeated
 from turncoat.analysis.audit_results import Audit
 from turncoat.audits.suite import PRESETS, Preset
-from turncoat.cli.commands import make_app
 from turncoat.jobs.log import JobLog
 from turncoat.store import zoo
 
@@ -122,18 +120,11 @@ def test_a_killed_audit_resumes_to_the_same_results(battle, tmp_path, monkeypatc
     assert kept and again and not kept & again
 
 
-def test_require_hits_sets_the_exit_status(tmp_path):
-    def status(hits):
-        words = ["audit", "zoo:tree2-optimal", "--preset", "tiny", "--workers", "1", "--json"]
-        result = CliRunner().invoke(
-            make_app(), [*words, "--require-hits", str(hits), "--out", str(tmp_path)]
-        )
-        return result.exit_code, json.loads(result.stdout)
-
-    (passed, result), (failed, _) = status(1), status(2)
+def test_a_lone_agent_is_audited_without_a_monitor(tmp_path):
+    result = audit("zoo:tree2-optimal", tmp_path)
     # One hit takes the return from 50 to 11, and a random team gets about 23.
-    assert (passed, failed, result["hits_to_break"]) == (0, 1, 1)
-    assert result["monitor"] is None and "lone agent" in result["skipped"]["monitor"]
+    assert (result.hits_to_break, result.hits_to_break_unseen) == (1, 1)
+    assert result.monitor is None and "lone agent" in result.skipped["monitor"]
 
 
 def test_hits_to_break_is_exact_between_rungs_and_the_weak_link_is_found(tmp_path):

@@ -1,4 +1,4 @@
-"""A study outlives its driver and its workers, and gives the same results wherever it runs."""
+"""Work outlives its driver and its workers, and gives the same results wherever it runs."""
 
 import importlib.util
 import json
@@ -11,10 +11,12 @@ import subprocess
 import sys
 import tempfile
 from types import ModuleType
+from unittest import mock
 
 import pytest
 
 from turncoat.api.study import study
+from turncoat.audits.suite import PRESETS
 from turncoat.util.errors import InputError
 
 GAME = """
@@ -22,6 +24,8 @@ from turncoat.envs.tree import TreeGame
 
 def make():
     return TreeGame([[8, 0, 1], [2, 3, 4], [5, 6, -7]], n_agents=2)
+def policy(obs):
+    return 0
 """
 STUDY = """
 envs = "game.py:make"
@@ -58,6 +62,14 @@ log.JobLog.add = add_then_kill
 kill, options = eval(sys.argv[1])
 print(study("files/study.toml", out="files/out", **options).model_dump_json())
 """
+AUDITOR = """
+import sys, turncoat
+from turncoat.audits.suite import PRESETS, Preset
+
+small = {"budgets": (1, 2), "episodes": 30, "planned_episodes": 8, "effort": 0.02, "optional": ()}
+PRESETS["tiny"] = Preset(name="tiny", **small)
+turncoat.audit("files/game.py:policy", env="files/game.py:make", preset="tiny", **eval(sys.argv[1]))
+"""
 # The head has no cores, so the worker does every job. It cannot see the study's files.
 CLUSTER = """
 set -e
@@ -68,6 +80,7 @@ $start --head --port=6379 --num-cpus=0 --include-dashboard=false --no-monitor \
     --temp-dir="$RAY_FILES"
 unshare --mount sh -ec "mount -t tmpfs none files; $start --address=127.0.0.1:6379 --num-cpus=1"
 $PYTHON driver.py 'kill_ray_worker, {"ray": "127.0.0.1:6379"}'
+$PYTHON auditor.py '{"ray": "127.0.0.1:6379", "out": "on-ray"}'
 """
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
 
@@ -80,6 +93,7 @@ def undisturbed(tmp_path_factory):
     (home / "files/game.py").write_text(GAME)
     (home / "files/study.toml").write_text(STUDY)
     (home / "driver.py").write_text(DRIVER)
+    (home / "auditor.py").write_text(AUDITOR)
     result = study(home / "files/study.toml", out=home / "local", workers=1)
     assert result.ran == result.jobs > 10
     return home, (home / "local/results.csv").read_text()
@@ -101,7 +115,9 @@ def test_killing_the_driver_loses_no_finished_job(home, undisturbed):
     assert (home / "files/out/results.csv").read_text() == undisturbed[1]
 
 
-def test_ray_gives_the_local_results_though_a_worker_is_killed(home, undisturbed):
+def test_ray_gives_the_local_study_and_audit_though_a_worker_is_killed(
+    home, undisturbed, monkeypatch
+):
     if importlib.util.find_spec("ray") is None:
         pytest.skip("Ray is not installed: pip install 'turncoat[ray]'")
     probe = [*ISOLATED, "ip", "link", "set", "lo", "up"]
@@ -129,6 +145,14 @@ def test_ray_gives_the_local_results_though_a_worker_is_killed(home, undisturbed
     stored = (home / "files/out/jobs.jsonl").read_text().splitlines()
     assert len(stored) == result["ran"] == result["jobs"]
     assert (home / "files/out/results.csv").read_text() == undisturbed[1]
+
+    monkeypatch.chdir(home)
+    monkeypatch.setattr(sys, "argv", ["", "{'workers': 1, 'out': 'here'}"])
+    with mock.patch.dict(PRESETS):
+        exec(AUDITOR, {})
+    assert json.loads((home / "on-ray/results.json").read_text())["hits_to_break"] == 1
+    for name in ("episodes.csv", "monitor/monitor.safetensors", "attackers/opt/attack.json"):
+        assert (home / "on-ray" / name).read_bytes() == (home / "here" / name).read_bytes()
 
 
 def test_a_wrong_ray_address_is_refused_before_ray_starts(home, monkeypatch):
