@@ -8,7 +8,7 @@ from turncoat.analysis.audit_results import Audit, read_audit
 from turncoat.analysis.criterion import BreakCriterion
 from turncoat.attacks.config import resolve_attack, stored_path
 from turncoat.attacks.options import AttackConfig
-from turncoat.attacks.registry import attack_kind, is_built_in
+from turncoat.attacks.registry import attack_kind
 from turncoat.attacks.stored import ATTACK_FILE, AttackCard
 from turncoat.attacks.threats import parse_victims
 from turncoat.audits import suite
@@ -127,7 +127,6 @@ def _runnable(
         skipped["monitor"] = "A lone agent has no teammates to watch it."
     for entry in suite.SUITE:
         is_wanted = not entry.is_optional or entry.name in preset.optional
-        is_wanted &= is_built_in(str(entry.attack or entry.name))  # TEMPORARY
         if is_wanted and access.runs(entry.level) and not (entry.hides and skipped.get("monitor")):
             needs = set(attack_kind(str(entry.attack or entry.name)).needs) - {"monitor"}
             try:
@@ -150,13 +149,14 @@ def _users_entry(
     with silently():
         resolved = resolve_attack(subject, config, None, 0)
     kind = resolved.kind
-    needs = set(kind.needs) - (set() if "monitor" in skipped else {"monitor"})
-    resolved.context.require(*needs)
-    parcel, name = attack, kind.name
+    parcel, name, needs, hides = attack, kind.name, kind.needs, kind.may_watch_monitor
     if path := stored_path(attack):
         parcel, name = stored_parcel(path), f"stored-{path.resolve().name}"
+        needs = kind.build(resolved.context).sees
+        hides = "monitor" in needs
     elif isinstance(attack, str):
         parcel = Name.of(attack, Path.cwd())
+    resolved.context.require(*(one for one in needs if one != "monitor" or "monitor" in skipped))
     taken = {entry.name for entry in (*suite.SUITE, *entries)}
     name = next(
         one for n in range(1, 10**6) if (one := f"{name}-{n}".removesuffix("-1")) not in taken
@@ -166,7 +166,7 @@ def _users_entry(
         "plan" if "simulator" in kind.needs else "fit" if kind.spans_budgets else "own",
         access,
         parcel,
-        hides=kind.may_watch_monitor and "monitor" not in skipped,
+        hides=hides and "monitor" not in skipped,
         is_users=True,
         summary=kind.summary,
     )

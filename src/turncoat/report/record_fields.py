@@ -16,14 +16,15 @@ BOOKKEEPING = frozenset(
     {"format_version", "intervals", "checksum", "fingerprint", "env_version", "versions"}
     | {"design", "fits"}  # a monitor's architecture and training losses
 )
+LEADING, NAMING = ("Verdict", "Worked"), ("Team", "Env", "Attack")
 LONGEST_LIST = 32
 INDENT = "  "
 
 
 def record_fields(record: BaseModel) -> list[tuple[str, Cell]]:
-    """Names come first, then the figures."""
+    """A verdict comes first, then names, then the figures."""
     fields = list(_fields(record))
-    return sorted(fields, key=lambda field: field[0] not in ("Team", "Env", "Attack"))
+    return sorted(fields, key=lambda field: (field[0] not in LEADING, field[0] not in NAMING))
 
 
 def _fields(record: BaseModel) -> Iterator[tuple[str, Cell]]:
