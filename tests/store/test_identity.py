@@ -77,7 +77,7 @@ from pathlib import Path
 from safetensors.numpy import load_file
 import helpers.rules
 RECOVERS, LATE = 0, 1
-STEM = "native"
+STEM, HERE = "native", Path(__file__).parent
 NATIVE = load_file(Path(__file__).with_name("at_import.safetensors"))["w"]
 SETTINGS = json.loads(Path(__file__).with_name("at_" + "import.json").read_text())
 def make():
@@ -89,7 +89,7 @@ def make():
         table = json.loads(open("table.json").read())
         table += json.loads(open(f"maps/{obs[0]}.json").read() + open(f"wave_{obs[0]}.json").read())
         mood = os.getenv("TEAM_MOOD")
-        return helpers.rules.act(LATE, default, NATIVE, SETTINGS, built, later.X, table, mood)
+        return helpers.rules.act(LATE, default, NATIVE, SETTINGS, built, later.X, table, mood, HERE)
     return policy
 """,
     "helpers/__init__.py": "",
@@ -207,6 +207,16 @@ def test_an_edit_is_played_and_another_projects_modules_are_not(project, tmp_pat
     assert choice() == 8
     monkeypatch.chdir(write_project(tmp_path / "other"))
     assert choice() == 2
+
+
+def test_the_working_folder_does_not_count(project, tmp_path, monkeypatch):
+    Path("tree.py").write_text(
+        "import turncoat.envs\nmake = lambda: turncoat.envs.make_env('tree:1')"
+    )
+    env = f"{Path.cwd()}/tree.py:make"
+    before = identity("random", env)
+    monkeypatch.chdir(tmp_path)
+    assert identity("random", env) == before
 
 
 def test_a_change_to_a_live_module_counts(project):

@@ -67,7 +67,6 @@ class Contents:
         self.reads_variables = False
         self.unknown: str | None = None  # why the parts do not tell all
         self._seen = seen or {}  # holds each object, or a later one could take its id
-        self._here = str(Path.cwd())
         waiting = [(thing, False) for thing in things]
         while waiting and len(self.parts) < MAX_PARTS:
             thing, self._in_library_env = waiting.pop()
@@ -84,8 +83,7 @@ class Contents:
             return hex(thing) if kind is int else repr(thing), []
         if kind is str or issubclass(kind, PurePath):
             self.texts.add(text := str(thing))
-            is_here = (text + os.sep).startswith(self._here + os.sep)
-            return ascii("." + text.removeprefix(self._here) if is_here else text), []
+            return f"'{text}'", []
         if kind in (bytes, bytearray):
             return _hash(thing), []
         if kind in (tuple, list, dict, set, frozenset) and len(thing) > LONG:
@@ -129,7 +127,8 @@ class Contents:
                 self.modules.update(
                     imports_in(thing.__code__, thing.__globals__.get("__package__"))
                 )
-                self.folders.add(Path(thing.__code__.co_filename).absolute().parent)
+                if not (file := thing.__code__.co_filename).startswith("<"):
+                    self.folders.add(Path(file).absolute().parent)
                 notes = {n: v for n, v in vars(thing).items() if not is_dunder(n)}
                 return "function", [thing.__code__, *given, reached_by(thing), notes]
             is_made = "<locals>" in thing.__code__.co_qualname and not _is_exported(thing)

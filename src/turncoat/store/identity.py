@@ -69,4 +69,8 @@ def _identity(contents: Contents, read: set[Path]) -> str:
         sorted({(path.name, found) for path in files if (found := content_hash(path))}),
         sorted((name, os.environ[name]) for name in texts & set(os.environ) if reads_variables),
     )
-    return hashlib.sha256(ascii((contents.parts, outside)).encode()).hexdigest()[:24]
+    text = ascii((contents.parts, outside))
+    # A project is the same in another place, as on a worker's machine.
+    for folder in sorted((each for each in folders if each.name), reverse=True):
+        text = re.sub(re.escape(ascii(str(folder))[1:-1]) + r"(?=[/\\'])", ".", text)
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
