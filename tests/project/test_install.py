@@ -23,11 +23,11 @@ def names(requirements):
 
 
 def test_every_module_imported_up_front_is_declared():
-    """Only the adapters and the PettingZoo export may need the `envs` extra."""
+    """Only the adapters and the exports to other APIs may need the `envs` extra."""
     distributions = packages_distributions()
     for file in (ROOT / "src").rglob("*.py"):
         declared = names(PROJECT["dependencies"]) | COMPANIONS | {"turncoat"}
-        if "adapters" in file.parts or file.match("envs/export.py"):
+        if "adapters" in file.parts or file.match("envs/export.py") or file.name == "gymma.py":
             declared |= names(PROJECT["optional-dependencies"]["envs"])
         for node in ast.parse(file.read_text(encoding="utf-8")).body:
             if isinstance(node, ast.Import | ast.ImportFrom):
