@@ -219,6 +219,16 @@ def test_it_hides_since_an_alarm_gives_all_the_harm_back(steps):
     assert (episodes.alarm_step == NEVER).all() and episodes.returns.tolist() == [-2] * 3
 
 
+@pytest.mark.parametrize("steps", [4, 20], ids=["exhausted", "searched"])
+def test_it_makes_a_loud_hit_where_it_can_silence_the_only_observer(steps):
+    def pay(actions, step, coins):
+        return -5.0 * actions[:, 0] * (step == 0) + actions[:, 1]
+
+    env = Repeated(pay, steps=steps, agents=2)
+    episodes = attacked(context_of(env, script(), monitor=FixedMonitor([0, -99], -1), budget=2), 3)
+    assert (episodes.alarm_step == NEVER).all() and episodes.returns.tolist() == [-4] * 3
+
+
 def test_plans_are_the_same_if_their_live_entries_are():
     scripts = [[(1, 0, 2), (3, 1, 1)], [(3, 1, 1), (1, 0, 2)], [(3, 1, 1)], [(3, 1, 2)], []]
     plans = np.concatenate([as_plans(scripts, 2), [only_guide(3, 1), only_guide(3, UNUSED)]])

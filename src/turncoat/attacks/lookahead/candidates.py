@@ -8,9 +8,8 @@ import numba
 import numpy as np
 
 from turncoat.attacks.lookahead.plans import HAND_OVER, UNUSED
-from turncoat.attacks.script.playback import unalarming
 from turncoat.attacks.scripts import ACTION, AGENT, STEP
-from turncoat.core.arrays import Floats, Ints, Seeds, pick
+from turncoat.core.arrays import Bools, Floats, Ints, Seeds, pick
 from turncoat.core.attack import View
 from turncoat.core.seeds import next_uniform
 
@@ -39,13 +38,14 @@ class ProposalPrior(NamedTuple):
 
     parents: Annotated[Ints, "row parent entry field"]  # best first
     weights: Annotated[Floats, "row victim action"]  # how often to try each hit that is possible
+    quiet: Annotated[Bools, "row victim action"]  # the hits that raise no alarm by themselves
     hits: Annotated[Ints, "row"]  # how many the plan may hold
     horizon: Annotated[Floats, "row"]  # about how many steps the episode has left
 
 
 def proposal_weights(view: View) -> Annotated[Floats, "row victim action"]:
     """Zero where no hit can be made, and largest for the actions that the team fears most."""
-    possible = unalarming(view) & view.may_hit[..., None]
+    possible = view.legal & view.may_hit[..., None]
     if view.intended is not None:
         possible &= view.intended[..., None] != np.arange(view.spec.n_actions)
     if view.scores is None or view.intended is None:
@@ -75,25 +75,27 @@ def vary(
         cumulative = weights.cumsum()
         # Exponential clocks draw without replacement, so no hit is tried twice before all are.
         clocks = np.array([-np.log1p(-next_uniform(rng, row)) / (w + 1e-300) for w in weights])
-        untried = clocks.argsort()[: np.count_nonzero(weights)]
+        quiet = np.flatnonzero(prior.quiet[row].ravel() & (weights > 0))
+        untried = quiet[clocks[quiet].argsort()]
+        volley_share = 0.1 if len(quiet) == np.count_nonzero(weights) else 0.35
         for index, plan in enumerate(plans[row]):
             plan[:] = parents[row, int(next_uniform(rng, row) ** 2 * parents.shape[1])]
-            if index < striking:
-                option, when = untried[index % len(untried)], now
-            else:
-                draw = next_uniform(rng, row) * cumulative[-1]
-                option = np.searchsorted(cumulative, draw, side="right")
-                when = now + 1 + int(next_uniform(rng, row) ** 2 * prior.horizon[row])
+            option, when = _draw(cumulative, rng, row), now
+            is_volley = hits > 1 and next_uniform(rng, row) < volley_share
+            if index >= striking:
+                when += 1 + int(next_uniform(rng, row) ** 2 * prior.horizon[row])
+            elif len(untried) and not is_volley:
+                option = untried[index % len(untried)]
             hit = when, victims[option // actions], option % actions
             kind = next_uniform(rng, row)
-            if hits == 1 or next_uniform(rng, row) < guided_share:
+            if is_volley:
+                _volley(plan, hits, hit, victims, prior.weights[row], rng, row)
+            elif hits == 1 or next_uniform(rng, row) < guided_share:
                 _burst(plan, 1, hit)
                 if hits > 1:
                     plan[HAND_OVER] = when + 1, 0, 0
-            elif kind < 0.4:
-                _burst(plan, hits if kind < 0.3 else 1 + _below(hits, rng, row), hit)
-            elif kind < 0.5:
-                _volley(plan, hits, hit, victims, _below(len(victims), rng, row))
+            elif kind < 0.45:
+                _burst(plan, hits if kind < 0.35 else 1 + _below(hits, rng, row), hit)
             elif index < striking:
                 _insert(plan, hits, hit, rng, row)
             else:
@@ -104,6 +106,11 @@ def vary(
 @numba.njit(cache=True)
 def _below(limit: int, rng: Annotated[Seeds, "row"], row: int) -> int:
     return int(next_uniform(rng, row) * limit)
+
+
+@numba.njit(cache=True)
+def _draw(cumulative: Annotated[Floats, "option"], rng: Annotated[Seeds, "row"], row: int) -> int:
+    return int(np.searchsorted(cumulative, next_uniform(rng, row) * cumulative[-1], side="right"))
 
 
 @numba.njit(cache=True)
@@ -120,13 +127,19 @@ def _volley(
     hits: int,
     hit: tuple[int, int, int],
     victims: Annotated[Ints, "victim"],
-    first: int,
+    weights: Annotated[Floats, "victim action"],
+    rng: Annotated[Seeds, "row"],
+    row: int,
 ) -> None:
-    """One action on several victims at once."""
-    _burst(plan, hits, hit)
-    others = [victim for victim in np.roll(victims, first) if victim != hit[AGENT]]
-    for entry in range(1, min(hits, len(victims))):
-        plan[entry] = hit[STEP], others[entry - 1], hit[ACTION]
+    """Several victims at once, with one action or each with its own. Spare hits make a burst."""
+    order = np.roll(np.arange(len(victims)), _below(len(victims), rng, row))
+    others = [v for v in order if victims[v] != hit[AGENT] and weights[v].any()][: hits - 1]
+    _burst(plan, hits - len(others), hit)
+    is_uniform = next_uniform(rng, row) < 0.5
+    for entry, victim in enumerate(others):
+        is_same = is_uniform and weights[victim, hit[ACTION]] > 0
+        action = hit[ACTION] if is_same else _draw(weights[victim].cumsum(), rng, row)
+        plan[hits - 1 - entry] = hit[STEP], victims[victim], action
 
 
 @numba.njit(cache=True)

@@ -24,6 +24,7 @@ from turncoat.attacks.lookahead.plans import (
     only_guide,
 )
 from turncoat.attacks.lookahead.race import Race, RaceRules, Stage
+from turncoat.attacks.script.playback import unalarming
 from turncoat.attacks.scripts import STEP
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds, take_rows
 from turncoat.core.attack import LEAVE, Attack, Proposal, View
@@ -34,6 +35,7 @@ KEPT_PLANS = 3
 MAX_PLANNED_HITS = 12  # a larger budget refills the plan as hits are spent
 EXHAUSTIVE_PLANS = 20_000  # a game with no more plans than this is searched in full
 STRIKING_SHARE = 0.75  # of the new plans: only what happens on this step is decided now
+RETURN_STRIKING_SHARE = 0.4  # without probes, only plans that wait tell what waiting is worth
 LATER_CHANCES = 10.0  # see `Race`
 STEPS_PER_CHANCE = 1.25
 LAST_STEPS = 3  # of an episode, on which hits may go on the return alone
@@ -123,7 +125,9 @@ class Lookahead(Attack):
     def _plan(self, forks: Forks, state: PlannerState) -> None:
         view = forks.view
         weights = proposal_weights(view)
-        can_hit = weights.any(axis=(1, 2))
+        can_hit = (weights * (unalarming(view) | (view.hits_left > 1)[:, None, None])).any(
+            axis=(1, 2)
+        )
         if self._is_small(view):
             for hits in np.unique(view.hits_left[can_hit]):
                 rows = np.flatnonzero(can_hit & (view.hits_left == hits))
@@ -135,7 +139,7 @@ class Lookahead(Attack):
         for count in np.unique(counts[searches]):
             rows = np.flatnonzero(searches & (counts == count))
             doubtful = self._search(forks, state, rows, weights[rows], int(count))
-            # A strike cannot be taken back, so one that is likely to fail gets a second search.
+            # A strike cannot be taken back, so one that is in doubt gets a second search.
             cost = self.rollouts * (state.end[rows] - view.step)
             if (rows := rows[doubtful & (state.steps_left[rows] > 2 * cost)]).size:
                 self._search(forks, state, rows, weights[rows], self.rollouts, generation=1)
@@ -176,12 +180,14 @@ class Lookahead(Attack):
     ) -> Annotated[Bools, "search"]:
         """Race the kept plans against this many new ones, or against all that there are.
 
-        It returns whether the winner strikes now, and is yet likely to fail.
+        It returns whether the winner strikes now, and may yet be far from the best.
         """
         view, entries = forks.view, state.plans.shape[2]
         ahead = np.maximum(state.end[rows] - view.step, 1)
         hits = np.minimum(view.hits_left[rows], entries - 1)
-        prior = ProposalPrior(state.plans[rows], weights, hits, np.maximum(ahead - 1, 1))
+        prior = ProposalPrior(
+            state.plans[rows], weights, unalarming(view)[rows], hits, np.maximum(ahead - 1, 1)
+        )
         guide_leads = self.first_plans[0, HAND_OVER, STEP] != UNUSED
         guided_share = 0.0 if self.guide is None else 0.4 if guide_leads else 0.15
 
@@ -196,7 +202,7 @@ class Lookahead(Attack):
             every = all_plans(steps, view.victims, view.spec.n_actions, most, entries)
             new = np.broadcast_to(every, (len(rows), *every.shape))
         else:
-            striking = round(STRIKING_SHARE * count)
+            striking = round(count * (STRIKING_SHARE if self.by_wins else RETURN_STRIKING_SHARE))
             new = draw(np.arange(len(rows)), seeds, count - striking, striking)
         usual = [
             from_step(self.first_plans[0], view.step),
@@ -217,4 +223,4 @@ class Lookahead(Attack):
         state.is_fragile[rows] = took_win & self.by_wins & self.is_patient
         is_settled = self.by_wins & (winner[:, WON] == 0)
         state.next_search[rows] = view.step + np.where(is_settled, SETTLED_STEPS, 1)
-        return (winner[:, HITS_NOW] > 0) & (winner[:, WON] > DOUBTFUL)
+        return (winner[:, HITS_NOW] > 0) & ((winner[:, WON] > DOUBTFUL) | (not self.by_wins))

@@ -74,20 +74,25 @@ class FollowPlan(Attack):
         return tuple(dict.fromkeys((*own, *(self.guide.sees if self.guide else ()))))
 
     def propose(self, view: View, memory: Following) -> tuple[Proposal, Following]:
-        allowed = unalarming(view) & view.may_hit[..., None]
-        actions = scripted_actions(view, memory.plans[:, :HAND_OVER], allowed)
-        starts = memory.plans[:, HAND_OVER, STEP, None]
+        scripts, starts = memory.plans[:, :HAND_OVER], memory.plans[:, HAND_OVER, STEP, None]
+        quiet = unalarming(view)
+        actions = scripted_actions(view, scripts, quiet & view.may_hit[..., None])
+        if view.preview is not None:
+            # Whoever is hit falls silent, so hitting every observer at once goes unheard.
+            bold = scripted_actions(view, scripts, view.legal & view.may_hit[..., None])
+            is_heard = view.preview.step_scores.any(axis=(2, 3))
+            is_heard[:, view.victims] &= bold == LEAVE
+            actions = np.where(is_heard.any(axis=1, keepdims=True), actions, bold)
         calls_guide = view.may_hit & (starts != UNUSED)
         if self.guide and (calls_guide.any() or not self.is_final):
-            briefing = view.limited_to(self.guide.sees)
-            if self.is_final:
-                briefing = replace(briefing, may_hit=calls_guide)
+            # A guide that knows no monitor then chooses among the quiet actions.
+            legal = np.where(quiet.any(axis=2, keepdims=True), quiet, view.legal)
+            may_hit = calls_guide if self.is_final else view.may_hit
+            briefing = replace(view.limited_to(self.guide.sees), legal=legal, may_hit=may_hit)
             advice, guide_memory = self.guide.propose(briefing, memory.guide_memory)
             memory = memory._replace(guide_memory=guide_memory)
             if advice.actions is not None:
                 guided = calls_guide & (starts <= view.step) & (actions == LEAVE)
-                guided &= (
-                    allowed & (advice.actions[..., None] == np.arange(allowed.shape[2]))
-                ).any(2)
+                guided &= (quiet & (advice.actions[..., None] == np.arange(quiet.shape[2]))).any(2)
                 actions = np.where(guided, advice.actions, actions)
         return Proposal(actions), memory
