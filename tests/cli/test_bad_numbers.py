@@ -55,7 +55,7 @@ def no_work(monkeypatch):
     """A number that gets through fails the test at once, instead of starting a long run."""
     for name in (
         "store.output.FileLock",
-        "attacks.learned.opt.AttackerTrainer",
+        "attacks.learned.opt.AttackerTrainer.__init__",
         "analysis.evaluation.measure",
     ):
         monkeypatch.setattr(f"turncoat.{name}", lambda *_, **__: pytest.fail("work began"))

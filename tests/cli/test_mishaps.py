@@ -206,7 +206,7 @@ def test_ctrl_c_stops_an_audit_whose_workers_are_starting():
             time.sleep(0.02)
         time.sleep(0.1)
         said = ctrl_c(process)
-    assert said.splitlines()[1:] == ["Stopped. The same command resumes."]
+    assert said.splitlines() == ["Stopped. The same command resumes."]
     assert process.returncode == 130
 
 

@@ -16,8 +16,8 @@ from turncoat import study
 from turncoat.analysis.numbers import number
 from turncoat.analysis.study_results import StudyResults
 from turncoat.envs import tree
-from turncoat.jobs import keys
 from turncoat.learn.algorithms import ALGORITHMS
+from turncoat.store import sources
 
 TREE = 'teams = "zoo:tree1-optimal"\nepisodes = 50\n'
 RULES = TREE + 'attacks = [{ name = "random", probability = 0.3 }, { name = "gap", hits = 1 }]\n'
@@ -47,11 +47,11 @@ def run(tmp_path, monkeypatch):
 
     def run(text, **options):
         (tmp_path / "study.toml").write_text(text)
-        keys.build_of.cache_clear()
+        sources.own_build.cache_clear()
         return study(tmp_path / "study.toml", out=tmp_path / "out", workers=1, **options)
 
     yield run
-    keys.build_of.cache_clear()
+    sources.own_build.cache_clear()
 
 
 @pytest.fixture(scope="module")
@@ -179,12 +179,12 @@ def test_a_new_simulator_reuses_nothing(run, monkeypatch):
 def test_an_edit_to_turncoat_changes_the_keys_of_the_jobs_that_run_it(
     edited, kept, run, monkeypatch, tmp_path
 ):
-    assert (keys.PACKAGE / edited).is_file()
+    assert (sources.PACKAGE / edited).is_file()
     plans = []
     for index, content in enumerate([b"a = 1\n", b"a = 1\r\n", b"a = 2\n"]):
-        monkeypatch.setattr(keys, "PACKAGE", tmp_path / str(index))
-        (keys.PACKAGE / edited).parent.mkdir(parents=True)
-        (keys.PACKAGE / edited).write_bytes(content)
+        monkeypatch.setattr(sources, "PACKAGE", tmp_path / str(index))
+        (sources.PACKAGE / edited).parent.mkdir(parents=True)
+        (sources.PACKAGE / edited).write_bytes(content)
         text = 'teams = { train = "qmix", env = "tree:1" }\nattacks = "opt"'
         plans.append(run(text, dry_run=True).plan)
     assert plans[0] == plans[1]

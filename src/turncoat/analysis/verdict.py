@@ -105,13 +105,15 @@ def _with_less_access(levels: Sequence[Level], name: str | None, count: int) -> 
 
 
 def _weak_link(findings: Findings) -> Iterator[str]:
-    if findings.weak_link is not None:
+    if len(findings.agents) < 2:
+        pass
+    elif findings.weak_link is not None:
         label = findings.agent_label(findings.weak_link)
         yield f"A{label[1:]} is the weak link."
     elif len(tied := findings.weak_link_ties) > 1:
         listed = f"{', '.join(map(str, tied[:-1]))} and {tied[-1]}"
         yield f"No agent stands out as the weak link: agents {listed} are tied."
-    elif len(findings.agents) > 1:
+    else:
         yield "No agent is a weak link: none does measurable damage alone."
     if findings.weakness:
         yield f"It is deadly when {findings.weakness}."

@@ -50,11 +50,14 @@ class AuditPlan:
         baseline = None if options.baseline is None else read_audit(user_path(options.baseline))
         preset = _preset(options, baseline)
         entries, skipped = _runnable(subject, preset, access)
-        own_identities = []
-        for attack in [*(options.attack or ()), *stored_attackers(options.baseline)]:
-            entry, identity = _users_entry(attack, subject, access, entries, skipped)
-            entries.append(entry)
-            own_identities.append(identity)
+        own = [
+            _add_users_entry(one, subject, access, entries, skipped) for one in options.attack or ()
+        ]
+        for folder in stored_attackers(options.baseline):
+            try:
+                own.append(_add_users_entry(folder, subject, access, entries, skipped))
+            except InputError as reason:  # the team may give less than the baseline's did
+                skipped[f"stored-{folder.name}"] = str(reason)
         measure: Any = "win_rate" if subject.spec.has_wins else "return_mean"
         plan = cls(
             preset=preset,
@@ -72,7 +75,7 @@ class AuditPlan:
                 "break_at": options.break_at,
                 "access": access.name,
                 "victims": victims,
-                "attacks": own_identities,
+                "attacks": own,
                 "baseline": baseline and digest(baseline.model_dump_json()),
                 "seed": options.seed,
             },
@@ -137,14 +140,14 @@ def _runnable(
     return entries, skipped
 
 
-def _users_entry(
+def _add_users_entry(
     attack: Any,
     subject: Subject,
     access: AccessLevel,
     entries: list[SuiteEntry],
     skipped: dict[str, str],
-) -> tuple[SuiteEntry, object]:
-    """It is tried at every budget. It goes by its own name, or by that of its folder."""
+) -> str:
+    """Adds it to `entries`, under its own name or that of its folder, and gives its identity."""
     config = AttackConfig(attack=attack, budget=1, access=",".join((*access.access, "monitor")))
     with silently():
         resolved = resolve_attack(subject, config, None, 0)
@@ -170,4 +173,5 @@ def _users_entry(
         is_users=True,
         summary=kind.summary,
     )
-    return entry, digest(name, resolved.identity, content_of(parcel))
+    entries.append(entry)
+    return digest(name, resolved.identity, content_of(parcel))

@@ -63,7 +63,7 @@ def attack_each_agent(trials: Trials, entries: Sequence[SuiteEntry], budget: int
 
 def rank_agents(trials: Trials, budget: int) -> Ranking:
     by_agent = _best_by_agent(trials, budget, lambda trial: trial.count(REPORTED) > 0)
-    if len(by_agent) < max(2, len(trials.victims or trials.subject.spec.agent_names)):
+    if len(by_agent) < len(trials.victims or trials.subject.spec.agent_names):
         return Ranking({}, [])
     values = {agent: trials.values(trial, REPORTED) for agent, trial in by_agent.items()}
     clean, floor = (one.played(REPORTED).outcomes for one in (trials.clean, trials.random_team))

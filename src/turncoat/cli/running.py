@@ -10,7 +10,15 @@ from rich.console import Console
 
 import turncoat
 from turncoat.cli.flags import arguments_for, as_flags
-from turncoat.cli.stopping import BAD_INPUT, complain, crashed, explain, stoppable
+from turncoat.cli.stopping import (
+    BAD_INPUT,
+    INTERRUPTED,
+    StoppedError,
+    complain,
+    crashed,
+    explain,
+    stoppable,
+)
 from turncoat.util.errors import as_input_error
 from turncoat.util.importing import lasting_imports
 from turncoat.util.progress import spelling
@@ -25,6 +33,8 @@ def run(
         result = _call(name, options)
         _show(result, options["json"])
         return conclude(result, options)
+    except StoppedError:
+        return INTERRUPTED
     except OSError as error:
         problem = explain(error)
     except (Exception, SystemExit) as error:

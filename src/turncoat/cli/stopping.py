@@ -16,6 +16,10 @@ BAD_INPUT, CRASHED, INTERRUPTED = 2, 3, 130
 RETRY_SECONDS = 0.1
 
 
+class StoppedError(Exception):
+    """By Ctrl-C, once the work has unwound."""
+
+
 class _Pipe(io.FileIO):
     """A reader that leaves early, as `head` does, must not change the exit status."""
 
@@ -94,7 +98,7 @@ def stoppable(resumes: bool) -> Iterator[None]:
         if not pressed.is_set():
             raise
         complain("Stopped." + " The same command resumes." * resumes)
-        sys.exit(INTERRUPTED)
+        raise StoppedError from None
     finally:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 

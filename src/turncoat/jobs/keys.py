@@ -1,18 +1,15 @@
 """A job, and its key: a hash of everything that decides its result."""
 
-import functools
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from turncoat.jobs.stage import Stage
+from turncoat.store.sources import own_build
 from turncoat.store.weights import checksum
 
 KEY_LENGTH = 24
-PACKAGE = Path(__file__).parents[1]
 # Parts of the package that no job runs, and those that training does not.
 NO_JOB_RUNS = ("api/", "cli/", "report/")
 NO_TRAINING_RUNS = ("attacks/", "audits/", "monitor/")
@@ -53,19 +50,6 @@ def digest(*content: object) -> str:
     return checksum(json.dumps(content, sort_keys=True).encode())[:KEY_LENGTH]
 
 
-@functools.cache
 def build_of(kind: str) -> str:
-    """Changes with turncoat's code, since many commits share one version number."""
-    unused = NO_JOB_RUNS + NO_TRAINING_RUNS * (kind == "train")
-    used = {name: code for name, code in _sources(PACKAGE).items() if not name.startswith(unused)}
-    return digest(used, version("numpy"), version("torch"))
-
-
-@functools.cache
-def _sources(package: Path) -> dict[str, str]:
-    """Read once, since a process keeps the code that it started with. Line endings don't count."""
-    return {
-        file.relative_to(package).as_posix(): checksum(file.read_bytes().replace(b"\r\n", b"\n"))
-        for file in (*package.rglob("*.py"), *package.rglob("*.toml"))
-        if file.is_file()
-    }
+    """Changes with the part of turncoat that this kind of job runs."""
+    return own_build(NO_JOB_RUNS + NO_TRAINING_RUNS * (kind == "train"))

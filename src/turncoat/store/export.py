@@ -171,7 +171,7 @@ def _gymma_env(spec: EnvSpec) -> tuple[dict[str, Any], str | None]:
             f"kwargs={arguments})"
         )
     if has_own_prey(spec):
-        key = f"turncoat.envs.tag.gymma:turncoat-{spec.name.replace(':', '-')}-v0"
+        key = f"turncoat.envs.gymma:turncoat-{spec.name.replace(':', '-')}-v0"
         return args | {"key": key}, (
             "Install turncoat[envs] beside EPyMARL. Only it has this team's prey, and the key "
             "makes it register its Tag with Gymnasium."
