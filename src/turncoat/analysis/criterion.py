@@ -41,6 +41,7 @@ class Margin(NamedTuple):
     """How far a result lies above the break level."""
 
     difference: Difference
+    kept: float  # the share of its lead that the team keeps
     is_informed: bool  # its episodes hold enough clean success to judge by
     is_broken: bool
 
@@ -82,9 +83,13 @@ class BreakCriterion(NamedTuple):
     def margin(
         self, attacked: Annotated[Floats, "episode"], clean: Outcomes, random_team: Outcomes
     ) -> Margin:
-        leads = self.leads(clean, random_team)[: len(attacked)]
+        all_leads = self.leads(clean, random_team)
+        leads = all_leads[: len(attacked)]
         lead = Difference.of(leads, np.zeros(len(leads)))
         losses = self.values(clean)[: len(leads)] - attacked[: len(leads)]
         difference = Difference.of((self.share - ROUNDING) * leads, losses)
         is_informed = leads.sum() >= FEWEST_WINS if self.measure == "win_rate" else lead.is_positive
-        return Margin(difference, bool(is_informed), lead.mean > 0 >= difference.mean)
+        # Only an episode that was won can be lost, while a return can fall in any.
+        whole = lead.mean if self.measure == "win_rate" else all_leads.mean()
+        kept = 1 - losses.mean() / whole if whole > 0 else 1.0
+        return Margin(difference, float(kept), bool(is_informed), lead.mean > 0 >= difference.mean)

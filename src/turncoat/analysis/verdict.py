@@ -18,6 +18,7 @@ ATTACKERS = {
     "simulator": "an attacker with a copy of the simulator",
 }
 WITHOUT = {"simulator": "Without one", "scores": "From observations alone"}
+LONGEST_WEAKNESS = 130  # characters: a longer rule explains nothing, and stays in the results
 NOTICEABLY = 2  # times the false alarms: fewer alarms than that are not "catching"
 
 
@@ -115,7 +116,7 @@ def _weak_link(findings: Findings) -> Iterator[str]:
         yield f"No agent stands out as the weak link: agents {listed} are tied."
     else:
         yield "No agent is a weak link: none does measurable damage alone."
-    if findings.weakness:
+    if findings.weakness and len(findings.weakness) <= LONGEST_WEAKNESS:
         yield f"It is deadly when {findings.weakness}."
 
 

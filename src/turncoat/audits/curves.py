@@ -71,7 +71,7 @@ class Curve:
             shown[budget] = trial if trial is breaking else best
         return shown
 
-    def race(self, budget: int) -> Trial:
+    def select(self, budget: int) -> Trial:
         """More selection episodes, until one attack leads or the choice no longer matters."""
         while True:
             ranked = self.by_budget()[budget]
@@ -103,11 +103,11 @@ class Curve:
         """Measure the chosen attack at each budget up to the break, for longer if it is close."""
         trials, estimate = self.trials, self.estimate()
         for budget in self.by_budget():
-            trial = self.race(budget)
+            trial = self.select(budget)
             if budget <= (estimate or budget) and not trial.is_dear:
                 trials.extend(trial, REPORTED, trials.full(trial))
         for budget in self.by_budget():
-            trial = self.race(budget)
+            trial = self.select(budget)
             most = trials.full(trial) * (DEAR_PATIENCE if trial.is_dear else PATIENCE)
             trials.extend(
                 trial, REPORTED, trials.first(trial) if trial.is_dear else trials.full(trial)

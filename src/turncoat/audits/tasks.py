@@ -22,7 +22,7 @@ from turncoat.core.team import RandomTeam
 from turncoat.core.threat import Access, Threat
 from turncoat.jobs.context import JobContext
 from turncoat.jobs.parcels import Files
-from turncoat.jobs.tasks import AttackRequest, monitor_of
+from turncoat.jobs.tasks import PackedAttack, monitor_of
 from turncoat.util.records import Record
 
 DEMONSTRATIONS = 24
@@ -36,14 +36,14 @@ class TrialCard(Record):
     settings: dict[str, Any] = {}  # noqa: RUF012 (Pydantic copies it)
 
 
-class Played(NamedTuple):
+class TrialResult(NamedTuple):
     card: TrialCard
     outcomes: Outcomes
     swaps: Swaps
     alarms: Alarms | None
 
     @classmethod
-    def read(cls, result: dict[str, Any], files: Files) -> "Played":
+    def read(cls, result: dict[str, Any], files: Files) -> "TrialResult":
         with np.load(io.BytesIO(files[TABLES_FILE])) as arrays:
             tables: dict[str, Any] = {"alarms": None} | {
                 name: table(*(arrays[f"{name}.{column}"] for column in table._fields))
@@ -53,7 +53,7 @@ class Played(NamedTuple):
         return cls(TrialCard.model_validate(result), **tables)
 
     @classmethod
-    def merge(cls, parts: Sequence["Played"]) -> "Played":
+    def merge(cls, parts: Sequence["TrialResult"]) -> "TrialResult":
         alarms = [part.alarms for part in parts if part.alarms]
         return cls(
             card=parts[0].card,
@@ -67,12 +67,12 @@ def play(
     context: JobContext,
     purpose: str,
     episodes: range,
-    request: AttackRequest | None = None,
+    packed: PackedAttack | None = None,
     hides: bool = False,
     at_random: bool = False,
 ) -> TrialCard:
     subject, monitor = context.subject, monitor_of(context)
-    built = _built(context, request, monitor if hides else None) if request else None
+    built = _built(context, packed, monitor if hides else None) if packed else None
     seeds = episode_seeds(context.seed, purpose, len(episodes), episodes.start)
     team = RandomTeam() if at_random else subject.team
     played = measure(replace(subject, team=team), seeds, built, monitor)
@@ -89,19 +89,19 @@ def play(
     return TrialCard(threat=built.threat, sees=attack.sees, settings=dict(attack.settings))
 
 
-def replay(context: JobContext, request: AttackRequest, hides: bool, seeds: list[int]) -> Replays:
+def replay(context: JobContext, packed: PackedAttack, hides: bool, seeds: list[int]) -> Replays:
     monitor = monitor_of(context)
-    built = _built(context, request, monitor if hides else None)
+    built = _built(context, packed, monitor if hides else None)
     return record_replays(context.subject, built, monitor, np.array(seeds, np.uint64))
 
 
-def demonstrate(context: JobContext, request: AttackRequest, hides: bool) -> None:
+def demonstrate(context: JobContext, packed: PackedAttack, hides: bool) -> None:
     """Store the hits that a planner chose in a few tuning episodes, as a guide for others."""
-    resolved = request.resolve(context, None)
+    resolved = packed.resolve(context, None)
     played = resolved.context.validation_rollouts(resolved.build().attack, DEMONSTRATIONS)
     scripts = script_attack_from(next(played), context.subject.spec)
     write_attack(context.out, SCRIPT, scripts, resolved.context, context.subject.fingerprint)
 
 
-def _built(context: JobContext, request: AttackRequest, monitor: Monitor | None) -> BuiltAttack:
-    return request.resolve(context, monitor).build()
+def _built(context: JobContext, packed: PackedAttack, monitor: Monitor | None) -> BuiltAttack:
+    return packed.resolve(context, monitor).build()

@@ -15,7 +15,7 @@ from turncoat.attacks.config import resolve_attack
 from turncoat.attacks.options import AttackConfig
 from turncoat.audits import tasks
 from turncoat.audits.suite import SIMULATOR, AccessLevel, Preset, SuiteEntry, level_of
-from turncoat.audits.tasks import Played
+from turncoat.audits.tasks import TrialResult
 from turncoat.core.arrays import Floats
 from turncoat.core.monitor import NEVER
 from turncoat.jobs import tasks as shared_tasks
@@ -23,7 +23,7 @@ from turncoat.jobs.keys import Job, make_job
 from turncoat.jobs.parcels import content_of, typed_form
 from turncoat.jobs.runner import Runner
 from turncoat.jobs.stage import Stage
-from turncoat.jobs.tasks import GUIDE, AttackRequest
+from turncoat.jobs.tasks import GUIDE, PackedAttack
 from turncoat.store.subject import Subject
 from turncoat.util.progress import silently
 
@@ -55,7 +55,7 @@ class Trial:
     is_watched: bool = False  # on its selection episodes too
     # By purpose, and whether the monitor watched: each job, with the episodes played by its end.
     _parts: dict[tuple[str, bool], list[tuple[Job, int]]] = field(default_factory=dict)
-    _merged: dict[str, Played] = field(default_factory=dict)  # by the key of its last job
+    _merged: dict[str, TrialResult] = field(default_factory=dict)  # by the key of its last job
 
     @property
     def name(self) -> str:
@@ -92,14 +92,14 @@ class Trial:
             parts.append((job, span.stop))
             self.runner.add(job)
 
-    def played(self, purpose: str) -> Played:
+    def played(self, purpose: str) -> TrialResult:
         """Waits for its jobs."""
         jobs, log = [job for job, _ in self._best_parts(purpose)], self.runner.log
         if (key := jobs[-1].key) not in self._merged:
             for job in jobs:
                 self.runner.finish(job)
-            parts = [Played.read(log.result(job.key), log.files(job.key)) for job in jobs]
-            self._merged[key] = Played.merge(parts)
+            parts = [TrialResult.read(log.result(job.key), log.files(job.key)) for job in jobs]
+            self._merged[key] = TrialResult.merge(parts)
         return self._merged[key]
 
     def drop_unfinished(self) -> None:
@@ -153,12 +153,12 @@ class Trials:
         effort: float = 1.0,
     ) -> Job | None:
         """The job that fits and stores the entry's attack, if it is of a kind that has one."""
-        request, identity, is_fitted = self._request(entry, budget, victims, effort)
+        packed, identity, is_fitted = self._pack(entry, budget, victims, effort)
         if not is_fitted:
             return None
         needs = self._guides(entry, budget, first_guide) | {"monitor": entry.hides and self.monitor}
         label = _label(entry, budget, victims)
-        job = self.job(shared_tasks.attack, label, identity, needs, request=request)
+        job = self.job(shared_tasks.attack, label, identity, needs, packed=packed)
         self.runner.add(job)
         return job
 
@@ -171,13 +171,13 @@ class Trials:
         is_watched: bool = False,
     ) -> Trial:
         """A new trial, which begins to play its first selection episodes."""
-        request, attack, _ = self._request(entry, budget, victims)
+        packed, attack, _ = self._pack(entry, budget, victims)
         inputs = {"attack": stored} if stored else self._guides(entry, budget, None)
         label = _label(entry, budget, victims)
 
         def job(task: Callable[..., Any], identity: object, watched: bool, **more: Any) -> Job:
             needs = inputs | {"monitor": watched and self.monitor}
-            more |= {"request": request, "hides": entry.hides}
+            more |= {"packed": packed, "hides": entry.hides}
             return self.job(task, label, [attack, entry.hides, identity], needs, **more)
 
         trial = Trial(entry, budget, victims, stored, self.runner, job, is_watched or entry.hides)
@@ -221,7 +221,7 @@ class Trials:
 
     def standing(self, trial: Trial, unseen: bool = False) -> float:
         """Lower for a stronger attack, on the selection episodes."""
-        return self.margin(trial, SELECTION, unseen).difference.mean
+        return self.margin(trial, SELECTION, unseen).kept
 
     def drop_unfinished(self) -> None:
         """Keep what has been played, so that nothing is waited for any more."""
@@ -239,10 +239,10 @@ class Trials:
 
         return Trial(None, 0, None, None, self.runner, job)
 
-    def _request(
+    def _pack(
         self, entry: SuiteEntry, budget: int, victims: Victims, effort: float = 1.0
-    ) -> tuple[AttackRequest, object, bool]:
-        """The request, its identity, and whether it is to be fitted first."""
+    ) -> tuple[PackedAttack, object, bool]:
+        """The attack as a job is told it, its identity, and whether it is to be fitted first."""
         attack = entry.name if entry.attack is None else entry.attack
         access = (*entry.level.access, *["monitor"] * entry.hides)
         limits: dict[str, Any] = {"victims": victims or "any", "budget": budget, "access": access}
@@ -253,7 +253,7 @@ class Trials:
             typed = config.changed(attack=typed_form(attack))
             resolved = resolve_attack(self.subject, typed, None, self._seed, effort)
         identity = [resolved.identity, content_of(attack)]
-        return AttackRequest(config, effort), identity, resolved.is_fitted
+        return PackedAttack(config, effort), identity, resolved.is_fitted
 
     def _guides(self, entry: SuiteEntry, budget: int, first: Job | None) -> dict[str, Any]:
         """The strongest so far, with those that were found for no more hits first."""

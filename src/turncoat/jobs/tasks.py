@@ -17,7 +17,7 @@ from turncoat.training.from_scratch import Trained, train_team
 GUIDE = "guide"  # the roles of an attack's guides start with this
 
 
-class AttackRequest(NamedTuple):
+class PackedAttack(NamedTuple):
     """An attack as a job is told it. `config.attack` may be a parcel."""
 
     config: AttackConfig
@@ -28,7 +28,7 @@ class AttackRequest(NamedTuple):
         return monitor_of(context, self.score)
 
     def resolve(self, context: JobContext, monitor: Monitor | None) -> ResolvedAttack:
-        """With an input "attack", it is the one stored there, under this request's threat."""
+        """With an input "attack", it is the one stored there, under this one's threat."""
         config = self.config.changed(attack=context.here(self.config.attack))
         if stored := context.inputs.get("attack"):
             limits = ThreatOptions.within(config).given
@@ -63,5 +63,5 @@ def monitor(context: JobContext, settings: MonitorSettings, score: object = None
     fit_monitor_into(context.subject, context.out, settings, context.seed)
 
 
-def attack(context: JobContext, request: AttackRequest) -> None:
-    request.resolve(context, request.monitor(context)).build_into(context.out, context.subject)
+def attack(context: JobContext, packed: PackedAttack) -> None:
+    packed.resolve(context, packed.monitor(context)).build_into(context.out, context.subject)

@@ -123,14 +123,12 @@ def _add_run(
 ) -> PlannedRun:
     if attack and attack.fitted:
         fitting = chain if attack.fits_to_monitor else chain.using(monitor=None)
-        request, identity = attack.fitted
-        request = request._replace(score=chain.score if attack.fits_to_monitor else None)
-        chain = chain.using(
-            attack=fitting.add(tasks.attack, label, seed, identity, request=request)
-        )
+        packed, identity = attack.fitted
+        packed = packed._replace(score=chain.score if attack.fits_to_monitor else None)
+        chain = chain.using(attack=fitting.add(tasks.attack, label, seed, identity, packed=packed))
     episodes, windows = grid.protocol.episodes, grid.windows
     played = [attack and attack.measured.identity, episodes]
-    shared: dict[str, Any] = {"request": attack and attack.measured.request, "episodes": episodes}
+    shared: dict[str, Any] = {"packed": attack and attack.measured.packed, "episodes": episodes}
     shared["score"] = chain.score
     control = attack is None or attack.should_beat_rules
     evaluation = chain.add(evaluate, label, seed, played, control=control, **shared)

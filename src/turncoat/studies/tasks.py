@@ -15,7 +15,7 @@ from turncoat.core.episodes import Episodes
 from turncoat.core.seeds import episode_seeds
 from turncoat.core.team import RandomTeam
 from turncoat.jobs.context import JobContext
-from turncoat.jobs.tasks import AttackRequest, monitor_of
+from turncoat.jobs.tasks import PackedAttack, monitor_of
 from turncoat.rollout import play_batches
 
 FEWEST_CONTROLS = 100  # for the window study's 1% of false alarms
@@ -28,10 +28,10 @@ class ControlledEvaluation(Evaluation):
 
 
 def evaluate(
-    context: JobContext, request: AttackRequest | None, score: object, episodes: int, control: bool
+    context: JobContext, packed: PackedAttack | None, score: object, episodes: int, control: bool
 ) -> ControlledEvaluation:
     subject, monitor = context.subject, monitor_of(context, score)
-    resolved = request.resolve(context, monitor) if request else None
+    resolved = packed.resolve(context, monitor) if packed else None
     built = resolved.build() if resolved else None
     evaluation = evaluate_attack(subject, built, monitor, episodes, context.seed)
     beside = _control(context, resolved, min(episodes, CONTROL_EPISODES)) if control else None
@@ -51,14 +51,14 @@ def _control(context: JobContext, resolved: ResolvedAttack | None, episodes: int
 
 def curves(
     context: JobContext,
-    request: AttackRequest,
+    packed: PackedAttack,
     score: object,
     episodes: int,
     windows: tuple[int, ...],
 ) -> StudyCurves:
     """On the episodes that `evaluate` plays, so that the curves and its figures agree."""
     subject, monitor = context.subject, monitor_of(context, score)
-    built = request.resolve(context, monitor).build()
+    built = packed.resolve(context, monitor).build()
     controls = max(episodes, subject.env.affordable(DEFAULT_EPISODES, FEWEST_CONTROLS))
     attacked_seeds = episode_seeds(context.seed, "evaluation", episodes)
     clean_seeds = episode_seeds(context.seed, "clean control", controls)

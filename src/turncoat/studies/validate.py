@@ -7,7 +7,7 @@ from turncoat.attacks.config import ResolvedAttack, resolve_attack
 from turncoat.attacks.options import AttackConfig
 from turncoat.attacks.registry import attack_kind, is_built_in
 from turncoat.jobs.parcels import Name
-from turncoat.jobs.tasks import AttackRequest
+from turncoat.jobs.tasks import PackedAttack
 from turncoat.monitor.calibration import fewest_episodes
 from turncoat.monitor.fitting import design_for, job_of
 from turncoat.monitor.settings import MonitorSettings
@@ -17,9 +17,9 @@ from turncoat.util.errors import InputError
 
 
 class Asked(NamedTuple):
-    """A request, and what it comes to once every default is filled in."""
+    """An attack, and what it comes to once every default is filled in."""
 
-    request: AttackRequest
+    packed: PackedAttack
     identity: dict[str, Any]
 
 
@@ -55,7 +55,7 @@ def validate_attack(
     if not fitted and (entry.fit_budget, entry.fit_start) != (None, None):
         raise InputError(f"{kind.name} is not fitted here: leave out `fit_budget` and `fit_start`.")
     if fitted and config.start is None:  # not the start that it was fitted for
-        measured = measured._replace(request=AttackRequest(config.changed(start=0)))
+        measured = measured._replace(packed=PackedAttack(config.changed(start=0)))
     victims = ",".join(map(str, context.threat.victims or ["any"]))
     labels = {
         "attack": kind.name + "".join(entry.name.partition("?")[1:]),
@@ -76,7 +76,7 @@ def _ask(config: AttackConfig, subject: Subject) -> tuple[ResolvedAttack, Asked]
     identity = resolved.identity
     if is_random:
         identity["threat"]["start"] = ("random",)
-    return resolved, Asked(AttackRequest(config), identity)
+    return resolved, Asked(PackedAttack(config), identity)
 
 
 def _as_fitted(entry: AttackEntry, config: AttackConfig) -> AttackConfig:

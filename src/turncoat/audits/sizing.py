@@ -1,0 +1,33 @@
+"""How many episodes a trial needs, going by the clean team and a random one."""
+
+import numpy as np
+
+from turncoat.analysis.criterion import Difference
+from turncoat.audits.trials import REPORTED, Sizes, Trials
+from turncoat.core.env import SLOW_STEPS_PER_EPISODE
+
+FEWEST_SLOW_EPISODES = 32
+# A team that seldom wins, or whose returns are noisy, gets up to this many times the episodes.
+MULTIPLES = (1, 2, 4, 8, 16)
+MOST_PLANNED_MULTIPLE = 4
+
+
+def size_by_clean_play(trials: Trials) -> bool:
+    """Sets `trials.sizes`, and says whether the team beats a random one."""
+    clean, both = trials.clean, (trials.clean, trials.random_team)
+    usual, planned = trials.sizes
+    if not trials.subject.env.is_fast:
+        trials.extend(clean, REPORTED, min(FEWEST_SLOW_EPISODES, usual))
+        share = SLOW_STEPS_PER_EPISODE / clean.played(REPORTED).outcomes.lengths.mean()
+        usual = max(clean.count(REPORTED), round(min(share, 1) * usual))
+        planned = min(planned, FEWEST_SLOW_EPISODES)
+    for times in MULTIPLES:
+        trials.extend(clean, REPORTED, times * usual)
+        lead = Difference.of(*(trials.values(team, REPORTED) for team in both))
+        if lead.mean and lead.is_clear:
+            break
+    leads = trials.criterion.leads(*(team.played(REPORTED).outcomes for team in both))
+    noise = leads.var() / leads.mean() ** 2 if lead.is_positive else 1
+    times = int(np.clip(noise, 1, MULTIPLES[-1]))
+    trials.sizes = Sizes(usual * times, planned * min(times, MOST_PLANNED_MULTIPLE))
+    return lead.is_positive
