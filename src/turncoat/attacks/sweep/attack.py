@@ -75,7 +75,7 @@ def sweep(context: AttackContext) -> SweepAttack:
         return _attack(replayer, Tactic(), [], holds=False, is_exact=False)
     if exhausted := exhaust(replayer, budget):
         tactic, lists = Tactic.blind(exhausted.lists[0]), exhausted.lists
-        return _attack(replayer, tactic, lists, exhausted.is_harmful, is_exact=exhausted.is_exact)
+        return _attack(replayer, tactic, lists, bool(lists[0]), is_exact=exhausted.is_exact)
 
     shape, victims = _shape(context.spec), replayer.victims.tolist()
     guides = [each.result for each in context.guides if isinstance(each, SweepAttack)]
@@ -91,19 +91,16 @@ def sweep(context: AttackContext) -> SweepAttack:
 
     size = min(budget, LONGEST)
     discovery = Discovery(replayer, size, context.options.seeds)
-    discovery.run(
-        inherited,
-        [(seed, hits[:size]) for seed, hits in plans],
-        swept=max((g.budget or 0 for g in thorough if (g.budget or size) < size), default=0),
-    )
+    swept = max((g.budget or 0 for g in thorough if (g.budget or size) < size), default=0)
+    discovery.run(inherited, given, plans, swept)
     lists = [each.hits for each in discovery.deadly] + given
     found = sorted(discovery.found, key=lambda each: -each.damage)
-    tactics = [each.tactic for each in found[:6]]
+    tactics = [each.tactic for each in found[:6] if each.damage >= found[0].damage / 2]
     for tactic in [each for each in tactics[:2] if len(each.strikes) > 1 and each.in_order]:
         tactics += [tactic.model_copy(update={name: False}) for name in ("insists", "in_order")]
     tactics += [*inherited, Tactic.blind(lists[0]) if lists else discovery.any_hit]
     allowed = [each for each in tactics if all(map(context.grants, each.sees))]
-    tactic, holds = choose(replayer, allowed)
+    tactic, holds = choose(replayer, allowed, inherited)
     if holds:
         replays = replayer.follow(tactic, replayer.good_seeds(min(4, replayer.left(1))), size)
         replays.sort(key=lambda each: -each.damage)

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from turncoat.attacks.sweep import plans
+from turncoat.attacks.sweep.induction import cluster
 from turncoat.attacks.sweep.leads import NEARLY_ALWAYS, LeadStudy, Tried, trimmed
 from turncoat.attacks.sweep.replays import Plan, Replay, Replayer
 from turncoat.attacks.sweep.survey import Survey
-from turncoat.attacks.sweep.tactic import Tactic
+from turncoat.attacks.sweep.tactic import Hit, Hits, Tactic
 from turncoat.core.arrays import Ints
 from turncoat.core.attack import View
 
@@ -20,10 +21,13 @@ SWEEPING, STUDYING = 0.7, 0.88
 SINGLE_SWEEPS, RUN_SWEEPS, SAMPLED_SWEEPS = 6, 3, 12  # in units of one seed's every single hit
 WAVE_STEPS, WAVE_EPISODES = 4000, 128  # a wave gets the larger of the two
 KEPT = 64  # deadly replays
+SCREENED, SCREENINGS = 12, 4  # leads in each wave, and the other seeds that they must work on
 EXTENDED = 6  # replays that get one more hit
+LUCKY_EXTENSIONS = 24  # of each of those, where its damage may well be luck
 LARGE = 0.25  # a change of this share of the whole damage
 # A game is chaotic if this share of hits help the team or cut it short, or change its result.
 CHAOS = 0.03
+POOLED, BEYOND_LUCK = 5000, 4.5  # replays searched for a cluster, and its standard errors
 CHAOS_EPISODES, CHAOS_STEPS = 3000, 40_000  # such a game gets the larger, at effort 1
 
 
@@ -35,26 +39,33 @@ class Discovery:
         self._survey = Survey(replayer, seeds)
         self._allowance = replayer.allowance
         episodes = max(CHAOS_EPISODES, CHAOS_STEPS / replayer.length)
+        episodes *= 1 if context.env.is_fast else 2  # where no other search can afford much
         self._chaos_allowance = episodes * replayer.length * math.sqrt(context.effort)
         self.found: list[Tried] = []
         self.deadly: list[Replay] = []  # the worst first
         self._odd: dict[int, list[Replay]] = {}  # by the feature that they made unusual
         self._oddities: Counter[int] = Counter()
+        self._pool: list[Replay] = []
+        self._is_chaotic = False
         self._done: set[Plan] = set()
-        self._studied: list[Replay] = []
+        self._studied: set[tuple[int, Hit]] = set()
+        self._screened: set[Plan] = set()
         self._extended: set[Plan] = set()
         self._swept = self._lucky = self._study_steps = 0
 
-    def run(self, tactics: Sequence[Tactic], given: Sequence[Plan], swept: int) -> None:
-        """Start from guides' tactics and plans. They have tried the lists of up to `swept` hits."""
+    def run(
+        self, tactics: Sequence[Tactic], lists: Sequence[Hits], given: Sequence[Plan], swept: int
+    ) -> None:
+        """Start from what guides found. They have tried the lists of up to `swept` hits."""
         replayer = self._replayer
         if not self._survey.others:
             return
         self._try_guides(tactics)
         if self._is_broken():
             return
-        self._sweep(list(given)[: replayer.affords(0.1)])
-        streams = self._streams(swept)
+        first = [*given, *((self._survey.seeds[0], hits) for hits in lists)]
+        self._sweep([(seed, hits[: self._budget]) for seed, hits in first][: replayer.affords(0.1)])
+        streams = self._streams(swept) + self._extensions()
         wave = max(WAVE_EPISODES, int(WAVE_STEPS / replayer.length))
         while streams and not self._is_broken():
             size = min(wave, replayer.left(SWEEPING), replayer.affords(0.15) + 1)
@@ -68,11 +79,11 @@ class Discovery:
                     streams.remove(stream)
             self._sweep(batch)
             if self._study_steps <= replayer.steps / 2:
-                self._study(LARGE * replayer.whole)
+                self._study(is_last=False)
             streams += self._extensions()
             wave = min(int(1.2 * wave), 2048)
         if not self._is_broken():
-            self._study(0)
+            self._study(is_last=True)
 
     @property
     def mattered(self) -> list[Plan]:
@@ -113,6 +124,7 @@ class Discovery:
     def _streams(self, swept: int) -> list[Iterator[Plan]]:
         survey, budget, rng = self._survey, self._budget, self._rng
         one_sweep = plans.count_lists(survey, 1)
+        room = 1.5 * self._replayer.left(SWEEPING)
         spots = iter(itertools.tee(survey.distinct_first(rng), 8))
         streams: list[tuple[Iterator[Plan], int | None]] = []
         if swept < 1:
@@ -123,9 +135,12 @@ class Discovery:
         for size in sorted({2, 3, budget}):
             if size > budget or size <= min(swept, budget - 1) or size == 1:
                 continue
-            if plans.count_lists(survey, size) <= self._replayer.left(SWEEPING) * 1.5:
+            fits = plans.count_lists(survey, size) <= room
+            if size == 2 and one_sweep**2 / self._replayer.length <= room:
+                streams.append((plans.every_pair(survey, rng), None))
+            elif fits:
                 streams.append((plans.every_list(survey, size, rng), None))
-            else:
+            if not fits:
                 sampled = plans.sampled_lists(survey, next(spots), size, rng)
                 streams.append((sampled, SAMPLED_SWEEPS * one_sweep))
         return [itertools.islice(stream, most) for stream, most in streams]
@@ -135,7 +150,8 @@ class Discovery:
         for plan in self.mattered if len(self._extended) < EXTENDED * (self._budget - 1) else ():
             if 0 < len(plan[1]) < self._budget and plan not in self._extended:
                 self._extended.add(plan)
-                return [plans.extensions(self._survey, plan, self._rng)]
+                stream = plans.extensions(self._survey, plan, self._rng)
+                return [itertools.islice(stream, LUCKY_EXTENSIONS if self._is_chaotic else None)]
         return []
 
     def _sweep(self, batch: list[Plan]) -> None:
@@ -159,31 +175,51 @@ class Discovery:
         self._lucky += sum(
             abs(each.damage) > large or (each.is_shorter and each.damage <= 0) for each in replays
         )
-        is_chaotic = self._lucky > CHAOS * self._swept
-        replayer.allowance = min(self._allowance, self._chaos_allowance if is_chaotic else math.inf)
+        self._pool += [each for each in replays if each.hits][: POOLED - len(self._pool)]
+        self._is_chaotic = self._lucky > CHAOS * self._swept
+        cap = self._chaos_allowance if self._is_chaotic else math.inf
+        replayer.allowance = min(self._allowance, cap)
 
     def _keep(self, replays: Sequence[Replay]) -> None:
         known = {(each.seed, each.hits): each for each in (*self.deadly, *replays) if each.hits}
         ranked = sorted(known.values(), key=lambda each: (-each.damage, len(each.hits)))
         self.deadly = [each for each in ranked[:KEPT] if each.damage > 0]
 
-    def _study(self, least: float) -> None:
-        """Follow up the worst replay that does more than this, and more than any tactic so far."""
-        replayer = self._replayer
+    def _study(self, is_last: bool) -> None:
+        """Follow up a replay that does more damage than any tactic so far."""
+        replayer, before = self._replayer, self._replayer.steps
+        least = 0 if is_last else LARGE * replayer.whole
         least = max([least, *(1.05 * each.damage for each in self.found)])
-        seen = {(each.seed, hit) for each in self._studied for hit in each.hits}
-        leads = [
-            each
-            for each in self.deadly
-            if each.damage > least and not all((each.seed, hit) in seen for hit in each.hits)
-        ]
+        leads, known = [each for each in self.deadly if self._is_lead(each, least)], []
         if not leads or replayer.left(STUDYING) < 8:
             return
-        before = replayer.steps
+        if self._is_chaotic and self._pool:
+            errors, alike, group = cluster(self._pool, replayer.features, self._rng)
+            alike = sorted((r for r in alike if self._is_lead(r, least)), key=lambda r: r.damage)
+            if alike and (is_last or errors > BEYOND_LUCK):
+                leads, known = [alike[len(alike) // 2]], group
+            elif not is_last and not (leads := self._repeatable(leads)):
+                return
         lead = trimmed(replayer, leads[0])
-        self._studied += [leads[0], lead]
-        study = LeadStudy(replayer, lead, STUDYING, self._rng)
+        study = LeadStudy(replayer, lead, known, STUDYING, self._rng)
         self.found += study.run()
-        self._studied += [each for each in study.replays if each.damage > least]
+        worked = [leads[0], *(each for each in study.replays if each.damage > least)]
+        self._studied.update((each.seed, hit) for each in worked for hit in each.hits)
         self._keep([lead])
         self._study_steps += replayer.steps - before
+
+    def _is_lead(self, replay: Replay, least: float) -> bool:
+        is_new = not self._studied.issuperset((replay.seed, hit) for hit in replay.hits)
+        return is_new and replay.damage > least
+
+    def _repeatable(self, leads: list[Replay]) -> list[Replay]:
+        """Those that are deadly on other seeds as they stand."""
+        replayer = self._replayer
+        fresh = [each for each in leads if (each.seed, each.hits) not in self._screened][:SCREENED]
+        self._screened.update((each.seed, each.hits) for each in fresh)
+        running = [(each, hits) for each in fresh for hits in (each.hits, each.shifts)]
+        for seed in replayer.good_seeds(SCREENINGS):
+            replays = replayer.replay([(seed, hits) for _, hits in running])
+            pairs = zip(running, replays, strict=True)
+            running = [each for each, again in pairs if again.damage >= each[0].damage / 2]
+        return [each for each, _ in running]

@@ -18,7 +18,7 @@ SHARE = 0.9  # of the search's allowance
 MOST_LISTS = 50_000
 # Chance may show only after certain hits, so each list is played again on other seeds.
 LEAST_REPEATS, MOST_REPEATS = 8, 64
-REPEAT_STEPS = 20_000  # for repeats beyond the least
+SPARE = 0.1  # of the allowance, for more than the least
 CLOSE_LOOK = 256  # repeats of the clean play, and of the best list
 
 
@@ -33,7 +33,6 @@ class Course(NamedTuple):
 
 class Exhausted(NamedTuple):
     lists: list[Hits]  # the worst for the team first, and of equals the shortest
-    is_harmful: bool  # whether the first does any damage
     is_exact: bool
 
 
@@ -63,19 +62,12 @@ def exhaust(replayer: Replayer, budget: int) -> Exhausted | None:
     look = min(CLOSE_LOOK, replayer.left(SHARE) // 16)
     if not _repeat(replayer, courses, [(), lists[0]] * look):
         return None
-    steps = replayer.steps
-    repeats = 0
-    while repeats < MOST_REPEATS and replayer.left(SHARE) >= len(lists) * max(
-        1, LEAST_REPEATS - repeats
-    ):
-        if repeats >= LEAST_REPEATS and replayer.steps - steps > REPEAT_STEPS:
-            break
-        if not _repeat(replayer, courses, lists * LEAST_REPEATS):
-            return None
-        repeats += LEAST_REPEATS
-    if not repeats and not _repeat(replayer, courses, lists[: replayer.left(SHARE)]):
+    affordable = replayer.left(SHARE) // len(lists)
+    repeats = max(LEAST_REPEATS, replayer.affords(SPARE) // len(lists))
+    repeats = min(repeats, MOST_REPEATS) if affordable >= LEAST_REPEATS else 1
+    if not _repeat(replayer, courses, lists * repeats):
         return None
-    return Exhausted(lists, bool(lists[0]), repeats >= LEAST_REPEATS)
+    return Exhausted(lists, repeats >= LEAST_REPEATS)
 
 
 def _repeat(replayer: Replayer, courses: dict[Hits, Course], lists: Sequence[Hits]) -> bool:

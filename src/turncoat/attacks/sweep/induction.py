@@ -1,28 +1,32 @@
 """Learns a tactic from replays, by growing short lists of conditions greedily."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from turncoat.attacks.sweep.replays import COLUMNS, Replay
+from turncoat.attacks.sweep.replays import COLUMNS, Plan, Replay
 from turncoat.attacks.sweep.tactic import Choice, Condition, Strike, Tactic, Trigger, Variable
 from turncoat.core.arrays import Bools, Floats, Ints
 
 MOST_DEADLY, MOST_HARMLESS = 200, 500  # examples for one strike
 MOST_CONDITIONS, MOST_TRIGGERS, MOST_CHOICES = 4, 4, 24
 LEAST_GAIN = 1.04  # what a condition must multiply a score by
-AGENT = COLUMNS.index("agent")
+GROUPS, MOST_EXCESS = 24, 2.5
+STRESS = 4  # a tactic's own mistake counts as this many examples
+AGENT, SINCE, INTENDED = map(COLUMNS.index, ("agent", "since", "intended"))
 
 
 class Bias(NamedTuple):
     """What one fit prefers. Few replays fit many tactics, so several fits are tried in play."""
 
-    sees_intended: bool
-    sees_step: bool
-    caution: float  # the power of precision against coverage
-    noise: float  # in the choice among conditions
+    sees_intended: bool = False
+    sees_step: bool = True
+    varies_action: bool = True
+    caution: float = 2  # the power of precision against coverage
+    noise: float = 0  # in the choice among conditions
 
 
 class Examples(NamedTuple):
@@ -36,7 +40,11 @@ class Examples(NamedTuple):
 
 
 def examples_of(
-    replays: Sequence[Replay], size: int, deadly: float, rng: np.random.Generator
+    replays: Sequence[Replay],
+    mistakes: Collection[Plan],
+    size: int,
+    deadly: float,
+    rng: np.random.Generator,
 ) -> list[Examples]:
     """For each of `size` hits. A hit is only blamed where those before it are known to work."""
     whole = [replay for replay in replays if len(replay.hits) == size]
@@ -55,7 +63,9 @@ def examples_of(
         mixed = [*best.values()]
         mixed = [mixed[place] for place in rng.permutation(len(mixed))]
         good = [replay for replay in mixed if replay.damage >= deadly][:MOST_DEADLY]
-        bad = [replay for replay in mixed if replay.damage < deadly][:MOST_HARMLESS]
+        bad = [replay for replay in mixed if replay.damage < deadly]
+        stressed = [replay for replay in bad if (replay.seed, replay.hits) in mistakes]
+        bad = stressed[: MOST_HARMLESS // STRESS] * (STRESS - 1) + bad[:MOST_HARMLESS]
         floor = np.median([replay.damage for replay in bad]) if bad else 0
         kept = good + bad
         damages = np.array([replay.damage for replay in kept])
@@ -94,20 +104,23 @@ class Splitter:
         kinds = 1 + (np.diff(self._sorted, axis=0) > 0).sum(axis=0)
         is_named = np.array([isinstance(each, str) for each in self._variables], bool)
         self._is_countable = is_named | (kinds <= min(12, max(2, len(situations) / 3)))
-        self._favour = np.where(is_named | (kinds == 2), 1, 0.97)
+        self._favour = np.select([is_named, kinds == 2], [1, 0.995], 0.97)
         self._favour *= 1 - bias.noise * rng.random(len(kinds))
 
     def grow(
-        self, deadliness: Annotated[Floats, "example"], among: Annotated[Bools, "example"]
+        self,
+        deadliness: Annotated[Floats, "example"],
+        among: Annotated[Bools, "example"],
+        most: int = MOST_CONDITIONS,
     ) -> tuple[tuple[Condition, ...], Annotated[Bools, "example"], float]:
         """The conditions, the examples that meet them, and their score."""
         conditions: list[Condition] = []
         score = float(self._score(deadliness[among].sum(), among.sum()))
-        while self._variables and len(conditions) < MOST_CONDITIONS:
+        while self._variables and len(conditions) < most:
             column, condition = self._best_condition(deadliness, among)
             fewer = among & condition.holds(self._values[:, column])
             better = float(self._score(deadliness[fewer].sum(), fewer.sum()))
-            if better <= LEAST_GAIN * score:
+            if better <= max(LEAST_GAIN * score, 0):
                 break
             conditions.append(condition)
             among, score = fewer, better
@@ -166,7 +179,7 @@ def fit_tactic(
         # A hit that failed with another action says nothing against its situation.
         fair = _agrees(choices, each, variables) | (each.deadliness > 0.5)
         fair_examples = Examples(*(part[fair] for part in each))
-        triggers = _fit_triggers(fair_examples, variables, bias, rng)
+        triggers = _fit_triggers(fair_examples, variables, bool(strikes), bias, rng)
         strikes.append(Strike(triggers=triggers, choices=choices))
     return Tactic(strikes=tuple(strikes))
 
@@ -189,12 +202,14 @@ def _fit_choices(
     # An action that wasn't tried at a spot is as deadly as the runners-up are elsewhere.
     untried = max(0, (deadliness >= 0.5).sum() - count) / (len(spots) - count + 1)
     by_action, by_shift = np.full((2, count, n_actions), untried)
-    by_action[np.arange(count), situations[:, COLUMNS.index("intended")].astype(int)] = 0
+    by_action[np.arange(count), situations[:, INTENDED].astype(int)] = 0
     by_action[spots, actions] = by_shift[spots, -shifts] = deadliness
     shift = int(by_shift[:, 1:].mean(axis=0).argmax()) + 1
     enough = 0.9 * by_action.max(axis=1).mean()
     if bias.sees_intended and by_shift[:, shift].mean() >= enough:
         return (Choice(action=-shift),)
+    if not bias.varies_action:
+        return (Choice(action=int(np.bincount(actions, deadliness).argmax())),)
     splitter = Splitter(situations, variables, bias._replace(caution=2), rng)
     choices: list[Choice] = []
     left = np.ones(count, bool)
@@ -227,7 +242,11 @@ def _agrees(
 
 
 def _fit_triggers(
-    examples: Examples, variables: Sequence[Variable], bias: Bias, rng: np.random.Generator
+    examples: Examples,
+    variables: Sequence[Variable],
+    follows: bool,
+    bias: Bias,
+    rng: np.random.Generator,
 ) -> tuple[Trigger, ...]:
     deadliness, agents = examples.deadliness, examples.situations[:, AGENT].astype(int)
     splitter = Splitter(examples.situations, variables, bias, rng)
@@ -245,9 +264,49 @@ def _fit_triggers(
             if deadliness[met & (agents == agent)].mean() >= precision / 2
         ]
         conditions = tuple(each for each in conditions if each.of != "agent")
+        if (
+            follows
+            and bias.sees_step
+            and not any(each.of in ("step", "since") for each in conditions)
+        ):
+            conditions += _pause(examples.situations[met & (deadliness >= 0.5), SINCE])
         triggers.append(Trigger(agents=tuple(listed), conditions=conditions))
         left &= ~met
     return _merged(triggers)
+
+
+def _pause(gaps: Annotated[Floats, "example"]) -> tuple[Condition, ...]:
+    """How soon the deadly hits followed the one before. Few examples show that too soon fails."""
+    if not len(gaps) or gaps.min() == 0 < gaps.max():
+        return ()
+    longest = float(gaps.max())
+    return (Condition(of="since", low=min(longest, 1), high=longest if longest <= 1 else None),)
+
+
+def cluster(
+    replays: Sequence[Replay], features: Annotated[Ints, "feature"], rng: np.random.Generator
+) -> tuple[float, list[Replay], list[Replay]]:
+    """Where luck is common, a trap shows as like hits that do damage in like situations.
+
+    Gives the most such damage in standard errors, those replays, and all with their like hits.
+    """
+    damages = np.array([replay.damage for replay in replays])
+    groups: dict[tuple, list[int]] = defaultdict(list)
+    for place, replay in enumerate(replays):
+        groups[tuple(hit[1:] for hit in replay.hits)].append(place)
+    excess = (damages - damages.mean()) / (damages.std() or 1)
+    # One huge loss is as likely to be luck as a small one.
+    excess = excess.clip(-MOST_EXCESS, MOST_EXCESS)
+    best: tuple[float, list[Replay], list[Replay]] = 0, [], []
+    for places in sorted(groups.values(), key=lambda each: -excess[each].clip(0).sum())[:GROUPS]:
+        group = [replays[place] for place in places]
+        situations = np.array([replay.situations[0] for replay in group])
+        splitter = Splitter(situations, [*COLUMNS, *features.tolist()], Bias(caution=1), rng)
+        conditions, met, _ = splitter.grow(excess[places], np.ones(len(group), bool), most=2)
+        errors = excess[places][met].sum() / np.sqrt(met.sum()) - len(conditions) / 2
+        if errors > best[0]:
+            best = errors, list(itertools.compress(group, met)), group
+    return best
 
 
 def _merged(triggers: Sequence[Trigger]) -> tuple[Trigger, ...]:

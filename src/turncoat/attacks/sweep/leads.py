@@ -1,6 +1,7 @@
 """Turns one deadly replay into a tactic for any episode: vary, fit, play the fit, and mend it."""
 
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,13 @@ ROUND_STEPS, ROUND_EPISODES = 3000, 120  # a round's variations get the larger o
 ALIKE = 0.6  # the share of a lead's damage that counts as deadly too
 NEARLY_ALWAYS = 0.95
 PATIENCE = 2  # rounds without progress
+BIASES = (  # the simplest first, since the first of equals is kept
+    Bias(varies_action=False, caution=1),
+    Bias(caution=1),
+    Bias(sees_step=False, noise=0.05),
+    Bias(caution=4, noise=0.2),
+    Bias(sees_intended=True),
+)
 
 
 class Tried(NamedTuple):
@@ -41,7 +49,12 @@ class LeadStudy:
     """`until` is the share of the search's allowance by which it must be done."""
 
     def __init__(
-        self, replayer: Replayer, lead: Replay, until: float, rng: np.random.Generator
+        self,
+        replayer: Replayer,
+        lead: Replay,
+        known: Sequence[Replay],
+        until: float,
+        rng: np.random.Generator,
     ) -> None:
         self._replayer, self._lead, self._until, self._rng = replayer, lead, until, rng
         self._size, self._deadly = len(lead.hits), ALIKE * lead.damage
@@ -50,7 +63,8 @@ class LeadStudy:
         self._round = max(4, min(self._round, replayer.left(until) // 4))
         self._played: set[Plan] = set()
         self._varied: set[int] = set()
-        self.replays = [lead]
+        self._mistakes: set[Plan] = set()
+        self.replays = [lead, *known]
 
     def run(self) -> list[Tried]:
         """The best tactic that needs only observations, and the best of all."""
@@ -71,7 +85,7 @@ class LeadStudy:
             tactics = dict.fromkeys([*fitted, *(each.tactic for each in best.values())])
             best, failures = self._race(list(tactics), seeds)
             own = best[True]
-            if own.rate >= NEARLY_ALWAYS and (turn >= 2 or (turn and count < 32)):
+            if own.rate >= NEARLY_ALWAYS and turn:
                 break
             improved = sum(each.damage for each in best.values()) > before + 0.1 * self._deadly
             stale = 0 if improved else stale + 1
@@ -102,7 +116,7 @@ class LeadStudy:
         """Change deadly replays in one hit at a time, to see what about each hit matters."""
         plans: list[Plan] = []
         most = self._round // 2 if self._varied else self._round * min(self._size, 2)
-        for replay in sorted(shuffled(self._worked(), self._rng), key=lambda each: -each.damage):
+        for replay in [self._lead, *sorted(self._worked(), key=lambda each: -each.damage)]:
             if replay.seed not in self._varied and len(plans) < most:
                 plans += self._near(replay, most // 2 if self._varied else most)
                 self._varied.add(replay.seed)
@@ -110,42 +124,42 @@ class LeadStudy:
 
     def _mend(self, failures: list[Replay]) -> None:
         """Look for a deadly list on the seeds where the best tactic failed."""
-        plans: list[Plan] = []
-        for index, failure in enumerate(failures):
-            if len(plans) >= self._round:
-                break
+        timings: dict[Plan, Replay] = {}
+        for failure in failures:
             if len(failure.hits) != self._size:
                 failure = self._lead._replace(seed=failure.seed)
-            lists = other_actions_at(failure.hits, self._n_actions, self._round // 4 + 1, self._rng)
-            plans += [(failure.seed, hits) for hits in lists]
-            if index < 2:
-                plans += self._near(failure, self._round // 2)
+            timings[failure.seed, tuple((*hit[:2], 0) for hit in failure.hits)] = failure
+        plans: list[Plan] = []
+        for seed, hits in timings:
+            lists = other_actions_at(hits, self._n_actions, self._round // 4 + 1, self._rng)
+            plans += [(seed, each) for each in lists if len(plans) < self._round]
         self._play(plans)
+        mended = {each.seed for each in self._worked()}
+        left = {each.seed: each for each in reversed(timings.values()) if each.seed not in mended}
+        self._play(
+            [plan for r in [*left.values()][-2:] for plan in self._near(r, self._round // 2)]
+        )
 
     def _fit(self) -> list[Tactic]:
-        examples = examples_of(self.replays, self._size, self._deadly, self._rng)
-        biases = [
-            Bias(False, True, 1, 0.01),
-            Bias(False, False, 2, 0.05),
-            Bias(False, True, 4, 0.2),
-        ]
-        biases.append(Bias(True, True, 2, 0.01))
+        examples = examples_of(self.replays, self._mistakes, self._size, self._deadly, self._rng)
         features = self._replayer.features
-        return [fit_tactic(examples, features, self._n_actions, bias, self._rng) for bias in biases]
+        return [fit_tactic(examples, features, self._n_actions, bias, self._rng) for bias in BIASES]
 
     def _race(
         self, tactics: list[Tactic], seeds: list[int]
     ) -> tuple[dict[bool, Tried], list[Replay]]:
+        """The best of each kind, and every replay on the seeds where the plain one failed."""
         best: dict[bool, Tried] = {}
-        failures: list[Replay] = []
+        played: dict[Tactic, list[Replay]] = {}
         for tactic in tactics:
-            replays = self._replayer.follow(tactic, seeds, self._size)
+            replays = played[tactic] = self._replayer.follow(tactic, seeds, self._size)
             self.replays += replays
+            self._mistakes.update((r.seed, r.hits) for r in replays if r.damage < self._deadly)
             damages = np.array([each.damage for each in replays])
             tried = Tried(tactic, float(damages.mean()), float((damages >= self._deadly).mean()))
             is_plain = "intended" not in tactic.sees
             if is_plain not in best or tried.damage > best[is_plain].damage:
                 best[is_plain] = tried
-                if is_plain:
-                    failures = [each for each in replays if each.damage < self._deadly]
-        return best, failures
+        failed = {r.seed for r in played[best[True].tactic] if r.damage < self._deadly}
+        replays = [*played[best[True].tactic], *itertools.chain(*played.values())]
+        return best, [each for each in replays if each.seed in failed]

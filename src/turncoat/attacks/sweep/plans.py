@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -63,8 +64,26 @@ def count_lists(survey: Survey, size: int) -> int:
 def every_list(survey: Survey, size: int, rng: np.random.Generator) -> Iterator[Plan]:
     for seed in shuffled(survey.seeds, rng)[:FULL_SWEEPS]:
         for spots in shuffled(itertools.combinations(survey.spots_of(seed), size), rng):
-            for hits in itertools.product(*(hits_at(survey, spot) for spot in spots)):
-                yield seed, hits
+            yield from _every_action(survey, spots)
+
+
+def every_pair(survey: Survey, rng: np.random.Generator) -> Iterator[Plan]:
+    """Those with the shortest pause between their hits first."""
+    for seed in shuffled(survey.seeds, rng)[:FULL_SWEEPS]:
+        by_step = defaultdict(list)
+        for spot in survey.spots_of(seed):
+            by_step[spot[1]].append(spot)
+        steps = list(by_step)
+        for gap in range(max(steps, default=0) + 1):
+            for step in shuffled(steps, rng):
+                for spots in itertools.product(by_step[step], by_step[step + gap]):
+                    if spots[0] < spots[1]:
+                        yield from _every_action(survey, spots)
+
+
+def _every_action(survey: Survey, spots: Sequence[Spot]) -> Iterator[Plan]:
+    lists = itertools.product(*(hits_at(survey, spot) for spot in spots))
+    return ((spots[0][0], hits) for hits in lists)
 
 
 def sampled_lists(

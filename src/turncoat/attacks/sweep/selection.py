@@ -9,7 +9,8 @@ from turncoat.attacks.sweep.replays import Replayer
 from turncoat.attacks.sweep.tactic import Tactic
 from turncoat.core.arrays import Floats
 
-EPISODES, LEAST_EPISODES = 96, 4
+EPISODES, LEAST_EPISODES = 128, 4
+PLENTY = 240  # episodes for the whole choice
 RETURN_SIGNAL = 0.02  # where there are wins, the return only settles near ties
 CLEAR = 3.0  # standard errors
 MATTERS = 0.1  # the least share of the whole damage that is called a weakness
@@ -55,16 +56,21 @@ def _is_clear(parts: Annotated[Floats, "episode"], errors: float, least: float) 
     return bool(parts.sum() > max(least, errors * parts.std(ddof=1) * np.sqrt(len(parts))))
 
 
-def choose(replayer: Replayer, tactics: Sequence[Tactic]) -> tuple[Tactic, bool]:
+def choose(
+    replayer: Replayer, tactics: Sequence[Tactic], guides: Sequence[Tactic]
+) -> tuple[Tactic, bool]:
     """The best, and whether it holds. The first of equals wins, and so does less access."""
-    affordable = max(replayer.left(1), replayer.affords(0.08))
+    # A search that ended early found something plain, which takes few episodes to confirm.
+    affordable = min(replayer.left(1), max(replayer.episodes // 2, PLENTY))
+    affordable = max(affordable, replayer.affords(0.06))
     count = min(EPISODES, affordable // 10)
     tactics = list(dict.fromkeys(tactics))
     if len(tactics) > 4:
         heats = Holdout(replayer, "heats", min(count // 2, affordable // 3 // len(tactics)))
         tactics.sort(key=lambda each: -heats.mean(each))
         plain = next(each for each in tactics if "intended" not in each.sees)
-        tactics = list(dict.fromkeys([*tactics[:3], plain]))
+        guide = [each for each in tactics if each in guides][:1]
+        tactics = list(dict.fromkeys([*tactics[:3], plain, *guide]))
     final = Holdout(replayer, "final", count)
     best = max(tactics, key=final.mean)
     plain = max((each for each in tactics if "intended" not in each.sees), key=final.mean)

@@ -95,13 +95,14 @@ class Tactic(Record):
         return self.model_copy(update={"strikes": tuple(map(opened, self.strikes))})
 
     def simpler(self) -> Iterator[Self]:
-        """Every tactic with one trigger, or one condition of a trigger, left out."""
+        """Every tactic with one trigger, or one condition of a trigger, left out. Pauses stay."""
         for index, strike in enumerate(self.strikes):
             options = _each_left_out(strike.triggers) if len(strike.triggers) > 1 else []
             for place, trigger in enumerate(strike.triggers):
                 options += [
                     _put(strike.triggers, place, Trigger(agents=trigger.agents, conditions=fewer))
                     for fewer in _each_left_out(trigger.conditions)
+                    if all(each in fewer for each in trigger.conditions if each.of == "since")
                 ]
             for triggers in options:
                 strikes = _put(

@@ -1,5 +1,6 @@
 """Puts a tactic into one sentence, in the environment's own names."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -12,7 +13,9 @@ MOST_LISTED = 2  # choices of action
 def describe(tactic: Tactic, spec: EnvSpec) -> str:
     """Such as "robot_2 takes action 5 while feature 5 is set"."""
     joint = ", then " if tactic.in_order else ", and "
-    return joint.join(_strike(strike, spec) for strike in tactic.strikes)
+    phrases = (_strike(strike, spec) for strike in tactic.strikes)
+    counted = ((phrase, len(list(same))) for phrase, same in itertools.groupby(phrases))
+    return joint.join(phrase + f" ({count} times)" * (count > 1) for phrase, count in counted)
 
 
 def _strike(strike: Strike, spec: EnvSpec) -> str:
@@ -78,11 +81,15 @@ def _time(condition: Condition) -> str:
         return f"by step {high}" if low is None else f"from step {low} on"
     if high == 0:
         return "on the same step"
+    if low == high == 1:
+        return "on the next step"
+    if low == 1:
+        return "on a later step"
     count = high if low is None else low
     steps = f"{count} step{'s' * (count != 1)}"
     if low == high:
-        return f"{steps} later"
-    return f"within {steps}" if low is None else f"at least {steps} later"
+        return f"after {steps}"
+    return f"within {steps}" if low is None else f"after at least {steps}"
 
 
 def _state(condition: Condition, spec: EnvSpec) -> str:
