@@ -2,10 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from turncoat.attacks.sweep.tactic import Choice, Condition, Strike, Tactic, Trigger
 from turncoat.core.env import EnvSpec
+from turncoat.core.native import ObsPart, ObsTree
 
 MOST_LISTED = 2  # choices of action
 
@@ -15,15 +18,39 @@ def describe(tactic: Tactic, spec: EnvSpec) -> str:
     joint = ", then " if tactic.in_order else ", and "
     phrases = (_strike(strike, spec) for strike in tactic.strikes)
     counted = ((phrase, len(list(same))) for phrase, same in itertools.groupby(phrases))
-    return joint.join(phrase + f" ({count} times)" * (count > 1) for phrase, count in counted)
+    sentence = joint.join(phrase + f" ({count} times)" * (count > 1) for phrase, count in counted)
+    return sentence.replace(",,", ",").removesuffix(",")
 
 
 def _strike(strike: Strike, spec: EnvSpec) -> str:
-    action = _action(strike.choices, spec)
-    return ", or ".join(
-        f"{_agents(each, spec)} takes {action}{_circumstances(each.conditions, spec)}"
-        for each in strike.triggers
-    )
+    def phrase(trigger: Trigger) -> str:
+        agent = (trigger.agents or (0,))[0]
+        action = _action(strike.choices, spec, agent)
+        circumstances = _circumstances(trigger.conditions, spec, agent)
+        return f"{_agents(trigger, spec)} takes {action}{circumstances}"
+
+    return ", or ".join(map(phrase, strike.triggers))
+
+
+def _feature_name(feature: int, spec: EnvSpec, agent: int) -> str:
+    """Its number, or its place in an observation that is a dict."""
+
+    def names(tree: ObsTree, path: tuple[str, ...]) -> Iterator[str]:
+        if isinstance(tree, ObsPart):
+            place, name = feature - tree.columns.start, ".".join(path)
+            if not path or not 0 <= place < tree.columns.stop - tree.columns.start:
+                return
+            value = ""
+            if tree.categories:
+                cells = [(at, each) for at, entry in enumerate(tree.categories) for each in entry]
+                place, value = cells[place][0], f"={cells[place][1]}"
+            index = ", ".join(map(str, np.unravel_index(place, tree.shape or (1,))))
+            yield repr(name + f"[{index}]" * (math.prod(tree.shape) > 1) + value)
+        elif path or isinstance(tree, dict):
+            for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
+                yield from names(branch, (*path, str(key)))
+
+    return next(names(spec.native[agent].obs, ()), str(feature)) if spec.native else str(feature)
 
 
 def _agents(trigger: Trigger, spec: EnvSpec) -> str:
@@ -41,7 +68,7 @@ def _action_name(action: int, spec: EnvSpec) -> str:
     return name if name.startswith("action") else f"action {name if name.isdigit() else repr(name)}"
 
 
-def _action(choices: Sequence[Choice], spec: EnvSpec) -> str:
+def _action(choices: Sequence[Choice], spec: EnvSpec, agent: int) -> str:
     *special, usual = choices
     if usual.action < 0:
         places = (
@@ -53,22 +80,23 @@ def _action(choices: Sequence[Choice], spec: EnvSpec) -> str:
         return name
     if len(choices) <= MOST_LISTED:
         other = _action_name(special[0].action, spec)
-        return f"{name} (but {other}{_circumstances(special[0].conditions, spec)})"
+        return f"{name} (but {other}{_circumstances(special[0].conditions, spec, agent)})"
     variables = dict.fromkeys(each.of for choice in special for each in choice.conditions)
-    features = [str(each) for each in sorted(each for each in variables if isinstance(each, int))]
+    numbers = sorted(each for each in variables if isinstance(each, int))
+    features = [_feature_name(each, spec, agent) for each in numbers]
     causes = [f"feature{'s' * (len(features) > 1)} {_listed(features)}"] if features else []
     words = {"agent": "the agent", "intended": "what it intends"}
     causes += dict.fromkeys(words.get(of, "the step") for of in variables if isinstance(of, str))
-    return f"an action that depends on {_listed(causes)}"
+    return f"an action that depends on {_listed(causes)},"
 
 
 def _listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def _circumstances(conditions: Sequence[Condition], spec: EnvSpec) -> str:
+def _circumstances(conditions: Sequence[Condition], spec: EnvSpec, agent: int) -> str:
     times = [_time(each) for each in conditions if each.of in ("step", "since")]
-    states = [_state(each, spec) for each in conditions if each.of not in ("step", "since")]
+    states = [_state(each, spec, agent) for each in conditions if each.of not in ("step", "since")]
     return "".join(f" {time}" for time in times) + (f" while {_listed(states)}" if states else "")
 
 
@@ -92,15 +120,17 @@ def _time(condition: Condition) -> str:
     return f"within {steps}" if low is None else f"after at least {steps}"
 
 
-def _state(condition: Condition, spec: EnvSpec) -> str:
+def _state(condition: Condition, spec: EnvSpec, agent: int) -> str:
     of, low, high = condition.of, condition.low, condition.high
     if isinstance(of, str):
         assert low is not None
         if of == "agent":
             return f"it is {_agents(Trigger(agents=(int(low),)), spec)}"
         return f"it intends {_action_name(int(low), spec)}"
-    if low == high:
-        is_flag = low in (0, 1) and spec.obs_low[:, of].min() >= 0
-        value = f"{low:.4g}" if not is_flag else "set" if low else "0"
-        return f"feature {of} is {value}"
-    return f"feature {of} is " + (f"at most {high:g}" if low is None else f"at least {low:g}")
+    if low is None:
+        value = f"at most {high:g}"
+    elif high is None:
+        value = f"at least {low:g}"
+    else:
+        value = "set" if low == 1 and spec.obs_high[agent, of] == 1 else f"{low:.4g}"
+    return f"feature {_feature_name(of, spec, agent)} is {value}"
