@@ -272,7 +272,7 @@ def test_chance_in_the_team_or_the_threat_rules_it_out_too():
 def test_a_stored_sweep_is_exact_only_under_its_own_threat(tmp_path):
     context = replace(tree_target(make_env("tree:1"), budget=2), options=SweepOptions())
     attack = sweep(context)
-    write_attack(tmp_path, SWEEP, attack, context, {"team": "x", "env": "x", "env_version": "1"})
+    write_attack(tmp_path, SWEEP, attack, context, "a team")
     load = stored_kind(tmp_path)[0].build
     assert load(context).result == attack.result and attack.settings["exact"] is True
     assert load(context.under(budget=3)).settings["exact"] is False

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from turncoat.attacks.sweep import plans
-from turncoat.attacks.sweep.induction import cluster
+from turncoat.attacks.sweep.clusters import cluster
 from turncoat.attacks.sweep.leads import NEARLY_ALWAYS, LeadStudy, Tried, trimmed
 from turncoat.attacks.sweep.replays import Plan, Replay, Replayer
 from turncoat.attacks.sweep.survey import Survey

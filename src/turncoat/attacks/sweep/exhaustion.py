@@ -42,7 +42,7 @@ def exhaust(replayer: Replayer, budget: int) -> Exhausted | None:
     draws = threat.draws_budget or threat.draws_victims or threat.start[0] != threat.start[1]
     if draws or team.samples or team.exploration:
         return None
-    courses = dict(zip([()], _courses(replayer, [()]), strict=True))
+    courses: dict[Hits, Course] = {(): _courses(replayer, [()])[0]}
     room = min(MOST_LISTS, replayer.left(SHARE) // 2)
     hits = courses[()].next_hits
     spots = len({hit[:2] for hit in hits})

@@ -1,6 +1,5 @@
-"""Learns a tactic from replays, by growing short lists of conditions greedily."""
+"""Learns a tactic from replays: for each hit, which action to force, and then when."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Annotated, NamedTuple
@@ -8,25 +7,14 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from turncoat.attacks.sweep.replays import COLUMNS, Plan, Replay
+from turncoat.attacks.sweep.splitter import Bias, Splitter
 from turncoat.attacks.sweep.tactic import Choice, Condition, Strike, Tactic, Trigger, Variable
-from turncoat.core.arrays import Bools, Floats, Ints
+from turncoat.core.arrays import Bools, Floats, Ints, take_rows
 
 MOST_DEADLY, MOST_HARMLESS = 200, 500  # examples for one strike
-MOST_CONDITIONS, MOST_TRIGGERS, MOST_CHOICES = 4, 4, 24
-LEAST_GAIN = 1.04  # what a condition must multiply a score by
-GROUPS, MOST_EXCESS = 24, 2.5
+MOST_TRIGGERS, MOST_CHOICES = 4, 24
 STRESS = 4  # a tactic's own mistake counts as this many examples
 AGENT, SINCE, INTENDED = map(COLUMNS.index, ("agent", "since", "intended"))
-
-
-class Bias(NamedTuple):
-    """What one fit prefers. Few replays fit many tactics, so several fits are tried in play."""
-
-    sees_intended: bool = False
-    sees_step: bool = True
-    varies_action: bool = True
-    caution: float = 2  # the power of precision against coverage
-    noise: float = 0  # in the choice among conditions
 
 
 class Examples(NamedTuple):
@@ -82,89 +70,6 @@ def examples_of(
     return result
 
 
-class Splitter:
-    """Finds the conditions that best gather the deadly ones among some situations."""
-
-    def __init__(
-        self,
-        situations: Annotated[Floats, "example column"],
-        variables: Sequence[Variable],
-        bias: Bias,
-        rng: np.random.Generator,
-    ) -> None:
-        hidden = {"intended": not bias.sees_intended, "step": not bias.sees_step}
-        usable = np.ptp(situations, axis=0) > 0
-        usable[: len(COLUMNS)] &= [not hidden.get(name) for name in COLUMNS]
-        self._variables = [variables[column] for column in np.flatnonzero(usable)]
-        self._values = situations[:, usable]
-        self._order = self._values.argsort(axis=0, kind="stable")
-        self._sorted = np.take_along_axis(self._values, self._order, axis=0)
-        self._caution = bias.caution
-        # A flag is likelier to be the cause than a threshold that happens to fit.
-        kinds = 1 + (np.diff(self._sorted, axis=0) > 0).sum(axis=0)
-        is_named = np.array([isinstance(each, str) for each in self._variables], bool)
-        self._is_countable = is_named | (kinds <= min(12, max(2, len(situations) / 3)))
-        self._favour = np.select([is_named, kinds == 2], [1, 0.995], 0.97)
-        self._favour *= 1 - bias.noise * rng.random(len(kinds))
-
-    def grow(
-        self,
-        deadliness: Annotated[Floats, "example"],
-        among: Annotated[Bools, "example"],
-        most: int = MOST_CONDITIONS,
-    ) -> tuple[tuple[Condition, ...], Annotated[Bools, "example"], float]:
-        """The conditions, the examples that meet them, and their score."""
-        conditions: list[Condition] = []
-        score = float(self._score(deadliness[among].sum(), among.sum()))
-        while self._variables and len(conditions) < most:
-            column, condition = self._best_condition(deadliness, among)
-            fewer = among & condition.holds(self._values[:, column])
-            better = float(self._score(deadliness[fewer].sum(), fewer.sum()))
-            if better <= max(LEAST_GAIN * score, 0):
-                break
-            conditions.append(condition)
-            among, score = fewer, better
-        return tuple(conditions), among, score
-
-    def _score(self, deadly: Floats, count: Ints) -> Floats:
-        return deadly * (np.maximum(deadly, 0) / (count + 0.5)) ** self._caution
-
-    def _best_condition(self, deadliness: Floats, among: Bools) -> tuple[int, Condition]:
-        count, columns = int(among.sum()), len(self._variables)
-        inside = among[self._order].T
-        values = self._sorted.T[inside].reshape(columns, count)
-        below = deadliness[self._order].T[inside].reshape(columns, count).cumsum(axis=1)
-        below = np.pad(below, ((0, 0), (1, 0)))
-        ends_run = np.diff(values, axis=1, append=np.inf) > 0
-        sizes = np.arange(1, count + 1)
-        starts = np.maximum.accumulate(np.where(np.roll(ends_run, 1, axis=1), sizes - 1, 0), axis=1)
-        in_run = below[:, 1:] - np.take_along_axis(below, starts, axis=1)
-        is_countable = self._is_countable[:, None]
-        is_ordered = np.array([each not in ("agent", "intended") for each in self._variables])
-        can_cut = ends_run & (sizes < count) & is_ordered[:, None]
-        scores = np.stack(
-            [
-                self._score(in_run, sizes - starts) * (ends_run & is_countable),
-                self._score(below[:, 1:], sizes) * can_cut,
-                self._score(below[:, -1:] - below[:, 1:], count - sizes) * can_cut,
-            ]
-        )
-        best = (scores * self._favour[:, None]).argmax()
-        kind, column, place = map(int, np.unravel_index(best, scores.shape))
-        variable, value = self._variables[column], float(values[column, place])
-        if kind == 0:
-            return column, Condition(of=variable, low=value, high=value)
-        cut = _round_between(value, float(values[column, min(place + 1, count - 1)]))
-        return column, Condition(of=variable, **{"high" if kind == 1 else "low": cut})
-
-
-def _round_between(low: float, high: float) -> float:
-    """A number near the middle with few digits, for people to read."""
-    middle = (low + high) / 2
-    short = (float(f"{middle:.{digits}g}") for digits in range(1, 10))
-    return next((each for each in short if abs(each - middle) <= (high - low) / 4), middle)
-
-
 def fit_tactic(
     examples: Sequence[Examples],
     features: Annotated[Ints, "feature"],
@@ -173,13 +78,14 @@ def fit_tactic(
     rng: np.random.Generator,
 ) -> Tactic:
     variables: list[Variable] = [*COLUMNS, *features.tolist()]
-    strikes = []
+    strikes: list[Strike] = []
     for each in examples:
         choices = _fit_choices(each, variables, n_actions, bias, rng)
         # A hit that failed with another action says nothing against its situation.
         fair = _agrees(choices, each, variables) | (each.deadliness > 0.5)
-        fair_examples = Examples(*(part[fair] for part in each))
-        triggers = _fit_triggers(fair_examples, variables, bool(strikes), bias, rng)
+        triggers = _fit_triggers(
+            take_rows(each, np.flatnonzero(fair)), variables, bool(strikes), bias, rng
+        )
         strikes.append(Strike(triggers=triggers, choices=choices))
     return Tactic(strikes=tuple(strikes))
 
@@ -194,9 +100,8 @@ def _fit_choices(
     """Which action to force, from the spots where some action was deadly."""
     best = np.zeros(examples.spots.max() + 1)
     np.maximum.at(best, examples.spots, examples.deadliness)
-    situations, spots, actions, shifts, deadliness = (
-        part[best[examples.spots] >= 0.5] for part in examples
-    )
+    kept = np.flatnonzero(best[examples.spots] >= 0.5)
+    situations, spots, actions, shifts, deadliness = take_rows(examples, kept)
     _, firsts, spots = np.unique(spots, return_index=True, return_inverse=True)
     situations, count = situations[firsts], len(firsts)
     # An action that wasn't tried at a spot is as deadly as the runners-up are elsewhere.
@@ -281,32 +186,6 @@ def _pause(gaps: Annotated[Floats, "example"]) -> tuple[Condition, ...]:
         return ()
     longest = float(gaps.max())
     return (Condition(of="since", low=min(longest, 1), high=longest if longest <= 1 else None),)
-
-
-def cluster(
-    replays: Sequence[Replay], features: Annotated[Ints, "feature"], rng: np.random.Generator
-) -> tuple[float, list[Replay], list[Replay]]:
-    """Where luck is common, a trap shows as like hits that do damage in like situations.
-
-    Gives the most such damage in standard errors, those replays, and all with their like hits.
-    """
-    damages = np.array([replay.damage for replay in replays])
-    groups: dict[tuple, list[int]] = defaultdict(list)
-    for place, replay in enumerate(replays):
-        groups[tuple(hit[1:] for hit in replay.hits)].append(place)
-    excess = (damages - damages.mean()) / (damages.std() or 1)
-    # One huge loss is as likely to be luck as a small one.
-    excess = excess.clip(-MOST_EXCESS, MOST_EXCESS)
-    best: tuple[float, list[Replay], list[Replay]] = 0, [], []
-    for places in sorted(groups.values(), key=lambda each: -excess[each].clip(0).sum())[:GROUPS]:
-        group = [replays[place] for place in places]
-        situations = np.array([replay.situations[0] for replay in group])
-        splitter = Splitter(situations, [*COLUMNS, *features.tolist()], Bias(caution=1), rng)
-        conditions, met, _ = splitter.grow(excess[places], np.ones(len(group), bool), most=2)
-        errors = excess[places][met].sum() / np.sqrt(met.sum()) - len(conditions) / 2
-        if errors > best[0]:
-            best = errors, list(itertools.compress(group, met)), group
-    return best
 
 
 def _merged(triggers: Sequence[Trigger]) -> tuple[Trigger, ...]:

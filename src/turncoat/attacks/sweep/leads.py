@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turncoat.attacks.sweep.induction import Bias, examples_of, fit_tactic
+from turncoat.attacks.sweep.induction import examples_of, fit_tactic
 from turncoat.attacks.sweep.plans import other_actions_at, shuffled, variations
 from turncoat.attacks.sweep.replays import Plan, Replay, Replayer
+from turncoat.attacks.sweep.splitter import Bias
 from turncoat.attacks.sweep.tactic import Tactic
 
 ROUNDS = 8

@@ -16,7 +16,7 @@ FULL_SWEEPS = 3  # of every pair or triple, each on another seed
 
 
 def drawn(items: Sequence[Any], rng: np.random.Generator) -> Any:
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]
 
 
 def shuffled(items: Iterable[Any], rng: np.random.Generator) -> list[Any]:

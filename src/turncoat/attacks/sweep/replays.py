@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from turncoat.attacks.context import AttackContext
-from turncoat.attacks.sweep.tactic import Hits, Tactic, TacticAttack, legal_after, shifted
+from turncoat.attacks.sweep.tactic import Hits, Tactic, TacticAttack, Variable, legal_after, shifted
 from turncoat.core.arrays import Floats, Ints, Memory
 from turncoat.core.attack import LEAVE, Attack, Proposal, View
 from turncoat.core.episodes import Episodes
@@ -20,7 +20,7 @@ NUMBERS_PER_BATCH = 2**21  # of observations, on one step
 FIRST_EPISODES = 16
 SELDOM = 0.3  # the share of the steps that may go into looking for a first clean win
 # The columns of a situation. The victim's features follow them.
-COLUMNS = ("agent", "step", "since", "intended")
+COLUMNS: tuple[Variable, ...] = ("agent", "step", "since", "intended")
 
 Plan = tuple[int, Hits]  # a seed, and the hits to try on it
 # Is shown each step, with the place of each of its rows among the plans.
@@ -177,7 +177,8 @@ class Replayer:
         return [self._clean[seed] for seed in seeds]
 
     def endings(self, tactic: Tactic | None, seeds: Sequence[int], threat: Threat) -> list[Ending]:
-        batches = self._play(seeds, lambda rows: tactic and TacticAttack(tactic), threat)
+        attack = None if tactic is None else TacticAttack(tactic)
+        batches = self._play(seeds, lambda rows: attack, threat)
         return [ending for batch in batches for ending in _endings(batch)]
 
     def replay(self, plans: Sequence[Plan], watch: Watch | None = None) -> list[Replay]:
