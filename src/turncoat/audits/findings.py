@@ -43,7 +43,9 @@ class FindingsBuilder:
         schedule, trials, clean = self._schedule, self._trials, self._clean
         subject, spec = trials.subject, trials.subject.spec
         headline, count = self.headline.played(REPORTED), self._count(self._breaking)
-        by_agent, weakest = rank_agents(trials, schedule.ranking_budget)
+        by_agent, weakest = rank_agents(
+            trials, schedule.ranking_budget if schedule.has_ranked else 0
+        )
         levels = [
             self._level(level.name, level.description, curve)
             for level, curve in self._curves.items()

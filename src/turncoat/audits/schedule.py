@@ -51,7 +51,7 @@ class Schedule:
     ) -> None:
         self.trials, self.entries, self.skipped = trials, list(entries), skipped
         self.access = access
-        self.beats_random = self.has_hidden = False
+        self.beats_random = self.has_ranked = self.has_hidden = False
         self.monitor_card: MonitorCard | None = None
         self._budgets = trials.preset.budgets
         self._whole = Curve(trials, lambda trial: access.counts(trial.level))
@@ -60,7 +60,9 @@ class Schedule:
     def begin(self) -> None:
         """The least that a verdict needs: the clean team, a random one, and one attack."""
         self.beats_random = size_by_clean_play(self.trials)
-        attempt(self.trials, self._phase("rule")[0], self._budgets[0]).played(REPORTED)
+        trial = attempt(self.trials, self._phase("rule")[0], self._budgets[0])
+        for purpose in (SELECTION, REPORTED):
+            self.trials.margin(trial, purpose)
 
     def run(self) -> Iterator[str]:
         """Yields the name of each phase as it starts."""
@@ -82,6 +84,7 @@ class Schedule:
         self._settle()
         if self.access != SENSORS:
             attack_each_agent(self.trials, self.entries, self.ranking_budget)
+            self.has_ranked = True
         if self.trials.monitor:
             yield "hiding from the monitor"
             self._hide()
