@@ -10,7 +10,6 @@ from turncoat.attacks.kind import BUDGETED_THREAT, AttackKind
 from turncoat.attacks.lookahead.forks import RETURN, WON, alarmed
 from turncoat.attacks.lookahead.planner import (
     EXHAUSTIVE_PLANS,
-    KEPT_PLANS,
     MAX_PLANNED_HITS,
     Lookahead,
 )
@@ -29,10 +28,11 @@ INTENT: tuple[Access, ...] = ("scores", "intended")
 DEFAULT_ROLLOUTS = 48
 FEWEST_ROLLOUTS = 12
 # What it may simulate for one episode, with the default rollouts.
-FAST_EPISODES, SLOW_STEPS = 1400, 3000
+FAST_EPISODES, SLOW_STEPS = 1000, 3000
 SLOW_ROLLOUT_SHARE = 0.25
 # The search for a script to start from, where no guide has one.
 SCRIPT_EPISODES, SLOW_SCRIPT_STEPS = 5000, 15_000
+SCRIPTS_PER_GUIDE = 6
 VALIDATION_EPISODES = 256
 FEWEST_WINS = 0.05  # a team that wins less than this is judged by its return
 # Patience is validated on this many simulated steps of agents, if they make enough episodes.
@@ -67,7 +67,9 @@ def lookahead(context: AttackContext) -> Lookahead:
         intent=tuple(filter(context.grants, INTENT))[:1],
     )
     follower, guided = _with_guides(context, follower, _guides(context, effort), clean)
-    planner = replace(follower, allowance=allowance)
+    planner = replace(
+        follower, allowance=allowance, overdraft=0 if _is_slow(context) else 1.5 * allowance
+    )
     if (
         planner.by_wins
         and planner.is_patient
@@ -111,7 +113,7 @@ def _with_guides(
 ) -> tuple[Lookahead, Annotated[Floats, "episode won_return"]]:
     """It starts from the guide that does best in validation, whose results come with it."""
     firsts = [script for guide in guides for script in scripts_of([guide])[:1]]
-    spares = [script for guide in guides for script in scripts_of([guide])[1:KEPT_PLANS]]
+    spares = [script for guide in guides for script in scripts_of([guide])[1:SCRIPTS_PER_GUIDE]]
     entries = min(context.threat.budget or MAX_PLANNED_HITS, MAX_PLANNED_HITS)
     plans = as_plans(firsts + spares, entries)
     hand_over = only_guide(plans.shape[1], 0)

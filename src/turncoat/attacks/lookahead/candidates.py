@@ -100,6 +100,11 @@ def vary(
                 _insert(plan, hits, hit, rng, row)
             else:
                 _alter(plan, hits, now, hit, rng, row)
+        # The best plan may do as well without one of the hits that are due, and so keep it.
+        due = np.flatnonzero(parents[row, 0, :HAND_OVER, STEP] == now)
+        for index, entry in enumerate(due[: striking // 3]):
+            plans[row, -1 - index] = parents[row, 0]
+            plans[row, -1 - index, entry, STEP] = UNUSED
     return plans
 
 

@@ -13,9 +13,10 @@ from turncoat.core.monitor import NEVER
 from turncoat.core.seeds import derive
 
 # The measures of a rollout. The return is what is still to come, in units of its scale.
-WON, RETURN, STEPS, HITS_NOW, ALARMED = range(5)
+# The hit cost only breaks ties: among equal plans, fewer and later hits and no alarm win.
+WON, RETURN, STEPS, HITS_NOW, HIT_COST, ALARMED = range(6)
 AGENTS_PER_SIMULATION = 16_384  # many, since the last few episodes of a batch cost the most
-HIT_COST = 1e-6  # of the return's scale: among equal plans, fewer and later hits win
+FOREIGN_COPIES = 128  # at once: each is a whole foreign env
 HARM_ROLLOUTS = 8
 
 
@@ -44,7 +45,7 @@ class Forks:
             clean = self._leave_alone(rows[caught[first]], seeds[caught[first]])[same]
             harm = self.harm[rows[caught]].clip(0)
             results[caught, WON] = np.maximum(clean[:, WON], harm[:, WON])
-            results[caught, RETURN] = clean[:, RETURN] + harm[:, RETURN] + 2 * HIT_COST
+            results[caught, RETURN] = clean[:, RETURN] + harm[:, RETURN]
         return results
 
     def note_harm(self, actions: Annotated[Ints, "row victim"]) -> None:
@@ -74,16 +75,18 @@ class Forks:
         seeds: Annotated[Seeds, "copy"],
     ) -> Annotated[Floats, "copy measure"]:
         assert self.view.simulate is not None
-        size = max(64, AGENTS_PER_SIMULATION // self.view.spec.n_agents)
+        spec = self.view.spec
+        size = FOREIGN_COPIES if spec.native else max(64, AGENTS_PER_SIMULATION // spec.n_agents)
         results = np.zeros((len(rows), ALARMED + 1))
         for first in range(0, len(rows), size):
             part = slice(first, first + size)
             following = Following(plans[part], take_rows(self.guide_memory, rows[part]))
             episodes = self.view.simulate(rows[part], seeds[part], self.follower, following)
             hits = episodes.hits.sum(axis=2)
-            hit_cost = (hits * (1 + 1 / np.arange(1, hits.shape[1] + 1))).cumsum(axis=1)[:, -1]
-            returns = episodes.returns / self.return_scale + HIT_COST * hit_cost
-            measures = episodes.won, returns, episodes.lengths, hits[:, 0], alarmed(episodes)
+            caught = alarmed(episodes)
+            cost = caught + (hits * (1 + 1 / np.arange(1, hits.shape[1] + 1))).cumsum(axis=1)[:, -1]
+            returns = episodes.returns / self.return_scale
+            measures = episodes.won, returns, episodes.lengths, hits[:, 0], cost, caught
             results[part] = np.stack(measures, axis=1)
         np.subtract.at(self.steps_left, rows, results[:, STEPS])
         return results

@@ -14,7 +14,7 @@ from turncoat.attacks.lookahead.candidates import (
     proposal_weights,
     vary,
 )
-from turncoat.attacks.lookahead.forks import HITS_NOW, STEPS, WON, Forks
+from turncoat.attacks.lookahead.forks import STEPS, WON, Forks
 from turncoat.attacks.lookahead.plans import (
     HAND_OVER,
     UNUSED,
@@ -39,9 +39,9 @@ RETURN_STRIKING_SHARE = 0.4  # without probes, only plans that wait tell what wa
 LATER_CHANCES = 10.0  # see `Race`
 STEPS_PER_CHANCE = 1.25
 LAST_STEPS = 3  # of an episode, on which hits may go on the return alone
-# Of the allowance: the share for urgent searches alone, and the share that others get bit by bit.
-KEPT_BACK, PACED = 0.3, 0.5
+PACED_SHARE = 0.75  # of the allowance, which is handed out as the episode goes on
 DOUBTFUL = 0.4  # the share of wins let by
+EARLY_STAGES = 4
 SETTLED_STEPS = 3  # between searches, while the best plan lets no win by
 
 
@@ -63,6 +63,7 @@ class Lookahead(Attack):
     guide: Attack | None = None  # what plans may hand over to
     rollouts: int  # new plans in a search for the last hit; other searches get a third
     allowance: float  # the steps that it may simulate for one episode
+    overdraft: float = 0.0  # further steps, for urgent searches alone
     length: float  # of a clean episode
     longest: int | None = None  # the most steps of an episode, if they are few
     return_scale: float = 1.0
@@ -98,7 +99,7 @@ class Lookahead(Attack):
             end=np.full(rows, float(self.length)),
             next_search=np.zeros(rows, np.int64),
             is_fragile=np.zeros(rows, bool),
-            steps_left=np.full(rows, float(self.allowance)),
+            steps_left=np.full(rows, float(self.allowance + self.overdraft)),
             harm=np.zeros((rows, 2)),
             guide_memory=self.guide and self.guide.start(rows, victims),
         )
@@ -136,10 +137,10 @@ class Lookahead(Attack):
         # A search for the last hit is the widest, since nothing can make up for that one.
         counts = np.where(view.hits_left == 1, self.rollouts, max(self.rollouts // 3, 6))
         searches = can_hit & self._is_time(view, state, counts)
-        for count in np.unique(counts[searches]):
-            rows = np.flatnonzero(searches & (counts == count))
-            doubtful = self._search(forks, state, rows, weights[rows], int(count))
-            # A strike cannot be taken back, so one that is in doubt gets a second search.
+        for is_last in np.unique(view.hits_left[searches] == 1):
+            rows = np.flatnonzero(searches & ((view.hits_left == 1) == is_last))
+            doubtful = self._search(forks, state, rows, weights[rows], int(counts[rows[0]]))
+            # A hit or a missed chance cannot be taken back, so one in doubt gets a second search.
             cost = self.rollouts * (state.end[rows] - view.step)
             if (rows := rows[doubtful & (state.steps_left[rows] > 2 * cost)]).size:
                 self._search(forks, state, rows, weights[rows], self.rollouts, generation=1)
@@ -165,7 +166,7 @@ class Lookahead(Attack):
             is_due |= np.any(proposal.actions != LEAVE, axis=1)
         ahead = np.maximum(state.end - view.step, 1)
         spare = state.steps_left - (counts + 2 * KEPT_PLANS) * ahead
-        reserve = self.allowance * (KEPT_BACK + PACED * (ahead / (view.step + ahead)) ** 2)
+        reserve = self.overdraft + PACED_SHARE * self.allowance * (ahead / (view.step + ahead)) ** 2
         reserve[is_due | state.is_fragile] = 0
         return (spare >= reserve) & (is_due | (view.step >= state.next_search))
 
@@ -180,7 +181,7 @@ class Lookahead(Attack):
     ) -> Annotated[Bools, "search"]:
         """Race the kept plans against this many new ones, or against all that there are.
 
-        It returns whether the winner strikes now, and may yet be far from the best.
+        It returns whether the winner makes a lasting choice, and may yet be far from the best.
         """
         view, entries = forks.view, state.plans.shape[2]
         ahead = np.maximum(state.end[rows] - view.step, 1)
@@ -208,19 +209,22 @@ class Lookahead(Attack):
             from_step(self.first_plans[0], view.step),
             only_guide(entries, UNUSED),
             only_guide(entries, view.step if self.guide else UNUSED),
+            *from_step(self.first_plans[1:] if generation else self.first_plans[:0], view.step),
         ]
         kept, usual_plans = prior.parents, np.tile(usual, (len(rows), 1, 1, 1))
         plans = np.concatenate([kept[:, :1], usual_plans, kept[:, 1:], new], axis=1)
 
         can_wait = (ahead > LAST_STEPS) & self.by_wins & (count is not None)
         chances = np.minimum(LATER_CHANCES, (ahead - LAST_STEPS) / STEPS_PER_CHANCE)
+        # Later hits can make up for an error, so only the last is worth a close call's cost.
+        stages = self._stages if view.hits_left[rows[0]] == 1 else self._stages[:EARLY_STAGES]
         rules = RaceRules(
-            self._stages, self.by_wins, ~can_wait, chances * can_wait * self.is_patient, draw
+            stages, self.by_wins, ~can_wait, chances * can_wait * self.is_patient, draw
         )
-        ranked, winner, took_win = Race(forks, rows, plans, seeds, rules).run()
+        ranked, winner, took_win, is_decisive = Race(forks, rows, plans, seeds, rules).run()
         state.plans[rows] = ranked[:, :KEPT_PLANS]
         state.end[rows] = view.step + winner[:, STEPS]
         state.is_fragile[rows] = took_win & self.by_wins & self.is_patient
         is_settled = self.by_wins & (winner[:, WON] == 0)
         state.next_search[rows] = view.step + np.where(is_settled, SETTLED_STEPS, 1)
-        return (winner[:, HITS_NOW] > 0) & ((winner[:, WON] > DOUBTFUL) | (not self.by_wins))
+        return is_decisive & ((winner[:, WON] > DOUBTFUL) | (not self.by_wins))

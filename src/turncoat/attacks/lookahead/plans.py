@@ -80,7 +80,7 @@ class FollowPlan(Attack):
         if view.preview is not None:
             # Whoever is hit falls silent, so hitting every observer at once goes unheard.
             bold = scripted_actions(view, scripts, view.legal & view.may_hit[..., None])
-            is_heard = view.preview.step_scores.any(axis=(2, 3))
+            is_heard = np.count_nonzero(view.preview.step_scores, axis=(2, 3)) > 0
             is_heard[:, view.victims] &= bold == LEAVE
             actions = np.where(is_heard.any(axis=1, keepdims=True), actions, bold)
         calls_guide = view.may_hit & (starts != UNUSED)

@@ -5,19 +5,21 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from turncoat.attacks.lookahead.forks import HITS_NOW, RETURN, STEPS, WON, Forks
+from turncoat.attacks.lookahead.forks import HIT_COST, HITS_NOW, RETURN, STEPS, WON, Forks
 from turncoat.attacks.lookahead.plans import is_first
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.seeds import derive
 
 INCUMBENT, GUIDES_PLAN = range(2)  # the first two plans of a race
 PROTECTED_ROLLOUTS = 8  # neither of those two is dropped on fewer
-SURE_ROLLOUTS = 24  # a plan that lets no win by in this many needs no more
+SURE_ROLLOUTS = 24  # a plan that lets no win by in this many may spend the last hit
 CLEAR_LEAD = 1.5  # standard errors
+RETURN_DIGITS = 6
 RETURN_WEIGHT = 0.01  # beside a win
-# While hits remain after it, the guide's plan is forgiven this share of its wins, since it has
-# proved itself on many episodes, and a plan that waits this share, since it commits to nothing.
-TRUST, CAUTION = 0.7, 0.15
+# While several hits remain, later ones will react. So the proven plans, and those that commit to
+# nothing now, are forgiven some of the wins that they let by: this times the share that they take.
+TRUST = 0.7
+CAUTION = 0.15  # a further share, for a plan that waits
 PRIOR_LOSSES = 0.3  # counted in among the probes
 
 
@@ -42,6 +44,7 @@ class RaceResult(NamedTuple):
     plans: Annotated[Ints, "search plan entry field"]  # the winner, then those that came furthest
     winner: Annotated[Floats, "search measure"]  # its mean results
     took_win: Annotated[Bools, "search"]  # some rollout did
+    is_decisive: Annotated[Bools, "search"]  # the winner strikes now, or passes over a due hit
 
 
 class Race:
@@ -64,7 +67,7 @@ class Race:
         self._each = np.arange(len(rows))[:, None]
         self._plans, self._running = plans, is_first(plans)
         self._counts: Ints = np.zeros(self._running.shape, np.int64)
-        self._results = np.zeros((*self._running.shape, 0, HITS_NOW + 1))
+        self._results = np.zeros((*self._running.shape, 0, HIT_COST + 1))
         self._probes, self._probe_losses = np.zeros((2, len(rows)))
         self._leader = np.full(len(rows), INCUMBENT)
 
@@ -82,9 +85,9 @@ class Race:
         order = np.lexsort((self._loss(), -self._counts, is_other), axis=1)
         means = self._means
         took_win = np.count_nonzero((self._counts > 0) & (means[..., WON] < 1), axis=1) > 0
-        return RaceResult(
-            self._plans[self._each, order], means[self._each[:, 0], self._leader], took_win
-        )
+        winner = self._each[:, 0], self._leader
+        is_decisive = self._strikes[winner] | self._strikes[:, self._is_protected].any(axis=1)
+        return RaceResult(self._plans[self._each, order], means[winner], took_win, is_decisive)
 
     @property
     def _means(self) -> Annotated[Floats, "search plan measure"]:
@@ -109,15 +112,19 @@ class Race:
     def _loss(self) -> Annotated[Floats, "search plan"]:
         """What the team keeps. It is infinite for a plan that has not been played."""
         means, rules = self._means, self._rules
-        returns = means[..., RETURN] - means[:, INCUMBENT, None, RETURN]
+        # Rounding keeps the rewards' offset and scale from breaking ties.
+        returns = (means[..., RETURN] - means[:, INCUMBENT, None, RETURN]).round(RETURN_DIGITS)
+        returns += means[..., HIT_COST] * 10.0 ** -(RETURN_DIGITS + 3)
         if not rules.by_wins:
             return np.where(self._counts > 0, returns + means[..., WON], np.inf)
         share = (self._probe_losses + PRIOR_LOSSES) / (self._probes + 2 * PRIOR_LOSSES)
         optimism = np.where(self._probes > 0, (1 - share) ** rules.chances, 1)
         wins = means[..., WON] * np.where(self._spends_all, 1, optimism[:, None])
         has_more = (self._forks.view.hits_left[self._rows] > 1) & ~rules.takes_return
-        wins[has_more] *= 1 - TRUST * self._is_protected * (1 - means[has_more, :, WON])
-        wins[has_more[:, None] & ~self._strikes] *= 1 - CAUTION
+        is_trusted = has_more[:, None] & self._is_protected
+        waits = (has_more & (rules.chances > 0))[:, None] & ~self._strikes
+        taken = 1 - means[..., WON]
+        wins *= (1 - is_trusted * TRUST * taken) * (1 - waits * (CAUTION + TRUST * taken))
         return np.where(self._counts > 0, wins + RETURN_WEIGHT * np.arctan(returns), np.inf)
 
     def _best_of(self, among: Annotated[Bools, "search plan"]) -> Annotated[Bools, "search plan"]:
@@ -149,8 +156,10 @@ class Race:
         is_open = (contenders & strikes).any(axis=1)
         if played == 1:
             is_open |= (contenders & self._is_promising).any(axis=1)
-        elif played >= SURE_ROLLOUTS and self._rules.by_wins:
-            is_open &= self._means[self._each[:, 0], self._leader, WON] > 0
+        elif self._rules.by_wins:
+            leader = self._each[:, 0], self._leader
+            enough = np.where(self._spends_all[leader], SURE_ROLLOUTS, PROTECTED_ROLLOUTS)
+            is_open &= (self._means[leader][:, WON] > 0) | (played < enough)
         is_open &= contenders.sum(axis=1) > 1
         if played == 1:
             alone = ~is_open & (contenders & self._is_promising).any(axis=1)
@@ -166,7 +175,8 @@ class Race:
         if played == 1:
             return np.full(len(self._rows), np.inf)
         values = self._results[..., WON] + (0 if by_wins else self._results[..., RETURN])
-        variances = (values - values[self._each, self._leader[:, None]]).var(axis=2, ddof=1)
+        gaps = values - values[self._each, self._leader[:, None]]
+        variances = gaps.round(RETURN_DIGITS).var(axis=2, ddof=1)
         others = np.maximum(self._running.sum(axis=1) - 1, 1)
         # A few rollouts that agree on a win prove little.
         variance = variances.sum(axis=1, where=self._running) / others + by_wins * 0.5 / played
@@ -194,7 +204,7 @@ class Race:
         self._results = np.pad(
             self._results, ((0, 0), (0, 0), (0, stage.rollouts - played), (0, 0))
         )
-        self._results[search, plan, repeat] = results[: len(search), : HITS_NOW + 1]
+        self._results[search, plan, repeat] = results[: len(search), : HIT_COST + 1]
         self._counts[self._running] = stage.rollouts
         self._probes[probing] += stage.probes
         np.add.at(self._probe_losses, probing.repeat(stage.probes), 1 - results[len(search) :, WON])
