@@ -84,7 +84,7 @@ class Env(ABC):
 
     spec: EnvSpec
     scene: Scene | None = None
-    can_fork: ClassVar[bool] = False
+    can_fork: ClassVar[bool] = False  # a foreign env finds out when it is first asked
     is_fast: ClassVar[bool] = False  # steps cost less than networks do, so defaults play more
     batch_limit: int = 1024  # the most rows worth stepping at once
 
@@ -106,6 +106,11 @@ class Env(ABC):
     def fork(self, rows: Annotated[Ints, "copy"], seeds: Annotated[Seeds, "copy"]) -> Self:
         """Copy rows, which may repeat, into a new batch whose future draws come from `seeds`."""
         raise UnsupportedError(f"{self.spec.name} cannot be forked, which planning needs.")
+
+    @property
+    def fork_obstacle(self) -> str | None:
+        """Why it cannot be forked, as a sentence that starts in lower case."""
+        return None if self.can_fork else "it has no method `fork`, or `can_fork` is not set."
 
     def visible(self) -> Annotated[Bools, "row observer subject"] | None:
         """Which teammates each agent has in sight now; None if sight is not limited."""

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from turncoat.core.arrays import Bools, Floats
 from turncoat.core.native import copy_of
-from turncoat.envs.adapters.game import Agent, Game, Turn
+from turncoat.envs.adapters.game import SEED_RANGE, Agent, Game, Turn
 from turncoat.envs.adapters.guard import seed_globals
 from turncoat.envs.adapters.layout import Layout
 from turncoat.envs.adapters.masks import legal_actions
+from turncoat.envs.adapters.snapshot import Snapshot
 from turncoat.util.errors import InputError
 
-SEED_RANGE = 2**31  # what every seeding API takes
 OtherPolicy = Callable[[Any, Any], Any]  # (agent's name, its observation) -> its action
 # A Step without the row axis. Then comes each agent's observation as the env gave it.
 Row = tuple[Floats, Floats, Bools, Bools, float, bool, bool, bool, NDArray[np.object_]]
@@ -55,6 +55,9 @@ class Episode:
                 joint[agent.name] = self._play_other(agent, draw)
         self.steps += 1
         return self._digest(self.game.step(joint))
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self, self.env_seed, shared=[self.layout])
 
     def _play_other(self, agent: Agent, draw: float) -> Any:
         if self._policy is not None:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 from turncoat.core.arrays import Floats
 from turncoat.core.native import NativeSpaces
 
+SEED_RANGE = 2**31  # what every seeding API takes
 MAX_OBS_SIZE = 100_000
 MAX_ACTIONS = 10_000
 LIMIT_ATTRIBUTES = (

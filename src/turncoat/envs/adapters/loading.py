@@ -46,7 +46,9 @@ def _open(recipe: Recipe, workers: int, source: Any = None) -> Env:
         finally:
             guard.close(built)
     if built.is_real_game:
-        return ForeignEnvPool(recipe, layout, workers, batch_limit=workers)
+        pool = ForeignEnvPool(recipe, layout, workers, batch_limit=workers)
+        pool.fork_obstacle = "StarCraft II runs in a process of its own, which can't be copied."
+        return pool
     if recipe.settings.check_seeding:
         _check_seeding(recipe, layout)
     if source is not None:

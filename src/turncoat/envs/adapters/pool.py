@@ -1,6 +1,10 @@
 """A batch of foreign episodes, dealt out to one process or several."""
 
-from typing import Annotated, Any
+import itertools
+import weakref
+from contextlib import closing
+from functools import cached_property
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -10,8 +14,10 @@ from turncoat.core.native import NativeObs
 from turncoat.envs.adapters.layout import Layout
 from turncoat.envs.adapters.recipe import Recipe
 from turncoat.envs.adapters.workers import LocalWorker, ProcessWorker
+from turncoat.util.errors import UnsupportedError
 
 BATCH_LIMIT = 128  # each row holds a whole foreign env
+_fork_numbers = itertools.count()
 
 
 class ForeignEnvPool(Env):
@@ -25,6 +31,9 @@ class ForeignEnvPool(Env):
         self._owners: Annotated[Ints, "row"] = np.arange(0)
         self._needs_state = True
         self._native_obs: NativeObs | None = None
+        # A fork's episodes lie in its original's workers, under this number.
+        self._number: int | None = None
+        self._unused_forks: list[int] = []
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy in another process starts workers of its own."""
@@ -32,9 +41,8 @@ class ForeignEnvPool(Env):
 
     def reset(self, seeds: Annotated[Seeds, "row"]) -> Step:
         needs_state, self._needs_state = self._needs_state, True
-        kind = LocalWorker if self._n_workers == 1 else ProcessWorker
         while len(self._workers) < min(self._n_workers, len(seeds)):
-            self._workers.append(kind(self._recipe, self._layout))
+            self._workers.append(self._new_worker())
         self._owners = np.arange(len(seeds)) % self._n_workers
         return self._play("reset", seeds, needs_state)
 
@@ -47,6 +55,34 @@ class ForeignEnvPool(Env):
         self._owners = self._owners[rows]
         self._native_obs = take_rows(self._native_obs, rows)
 
+    @cached_property
+    def fork_obstacle(self) -> str | None:
+        """The check plays episodes of its own, so only those who plan pay for it."""
+        with closing(self._new_worker()) as worker:
+            worker.send("fork_obstacle")
+            obstacle: str | None = worker.receive()
+        return obstacle
+
+    @property
+    def can_fork(self) -> bool:  # type: ignore[override]
+        return self.fork_obstacle is None
+
+    def fork(self, rows: Annotated[Ints, "copy"], seeds: Annotated[Seeds, "copy"]) -> Self:
+        if self.fork_obstacle:
+            raise UnsupportedError(f"{self.spec.name} cannot be forked: {self.fork_obstacle}")
+        forked = object.__new__(type(self))
+        vars(forked).update(vars(self))
+        forked._number, forked._owners = next(_fork_numbers), self._owners[rows]
+        forked._native_obs = take_rows(self._native_obs, rows)
+        weakref.finalize(forked, self._unused_forks.append, forked._number)
+        places = np.empty(len(self._owners), np.uint64)
+        for share in self._deal(np.arange(len(places))):
+            places[share] = np.arange(len(share))
+        unused = [self._unused_forks.pop() for _ in range(len(self._unused_forks))]
+        shares = forked._deal(np.stack([places[rows], seeds], axis=1))
+        self._ask("fork", shares, forked._number, unused)
+        return forked
+
     def native_obs(self) -> NativeObs | None:
         return self._native_obs
 
@@ -54,6 +90,14 @@ class ForeignEnvPool(Env):
         self._needs_state = False
 
     def close(self) -> None:
+        if self._number is None:
+            self._close_workers()
+
+    def _new_worker(self) -> LocalWorker | ProcessWorker:
+        kind = LocalWorker if self._n_workers == 1 else ProcessWorker
+        return kind(self._recipe, self._layout)
+
+    def _close_workers(self) -> None:
         while self._workers:
             self._workers.pop().close()
 
@@ -71,8 +115,8 @@ class ForeignEnvPool(Env):
     def _ask(self, method: str, shares: list[Any], *shared: Any) -> list[Any]:
         try:
             for worker, share in zip(self._workers, shares, strict=True):
-                worker.send(method, share, *shared)
+                worker.send("ask", self._number, method, share, *shared)
             return [worker.receive() for worker in self._workers]
         except BaseException:
-            self.close()  # or an answer still on its way would be taken for the next one
+            self._close_workers()  # or an answer still on its way would be taken for the next
             raise

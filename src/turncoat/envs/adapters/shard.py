@@ -1,17 +1,22 @@
 """The episodes that one process plays."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 
 from turncoat.core.arrays import Ints, Seeds
 from turncoat.envs.adapters.episode import Episode, Row
+from turncoat.envs.adapters.fork_check import ForkCheck
 from turncoat.envs.adapters.game import Game
 from turncoat.envs.adapters.guard import Guard, HangError, contained
 from turncoat.envs.adapters.layout import Layout
 from turncoat.envs.adapters.recipe import Recipe, as_game
+from turncoat.util.errors import InputError
+from turncoat.util.factories import describe_failure
 
 
 class Shard:
@@ -29,6 +34,12 @@ class Shard:
         self._episodes: list[Episode] = []
         self._busy: list[Game] = []
         self._idle: list[Game] = []  # filled only with the option `reuse`
+        self._forks: dict[int, Shard] = {}
+        self._is_fork = False
+
+    def ask(self, fork: int | None, method: str, *arguments: Any) -> Any:
+        """Call a method of the fork with this number, or of the shard itself."""
+        return getattr(self if fork is None else self._forks[fork], method)(*arguments)
 
     def reset(self, seeds: Annotated[Seeds, "row"], needs_state: bool) -> list[Row]:
         self.keep(np.arange(0))
@@ -54,11 +65,45 @@ class Shard:
 
     def keep(self, rows: Annotated[Ints, "kept"]) -> None:
         self._episodes = [self._episodes[row] for row in rows]
+        if self._is_fork:
+            return  # closing a copy might close a window that it shares with the original
         kept = [episode.game for episode in self._episodes]
         self._idle += [game for game in self._busy if game not in kept]
         self._busy = kept
         if not self._layout.settings.reuse:
             self._close_idle()
+
+    def fork(
+        self, rows_and_seeds: Annotated[Seeds, "copy 2"], number: int, unused: Collection[int]
+    ) -> None:
+        """Copy episodes into the fork with this number, and forget the unused forks."""
+        for old in unused:
+            self._forks.pop(old, None)
+        forked = self._forks[number] = copy.copy(self)
+        with contained(), self._guard.watching():
+            snapshots = {
+                row: self._call("on being copied", self._episodes[row].snapshot)
+                for row in set(rows_and_seeds[:, 0].tolist())
+            }
+            forked._is_fork, forked._episodes = (
+                True,
+                [
+                    self._call("on being copied", snapshots[row].copy, seed)
+                    for row, seed in rows_and_seeds.tolist()
+                ],
+            )
+
+    def fork_obstacle(self) -> str | None:
+        def start(seed: int) -> tuple[Episode, Row]:
+            episode = Episode(self._layout, seed, needs_state=True)
+            return episode, episode.reset(self._lend, self._others)
+
+        try:
+            with contained(), self._guard.watching():
+                return ForkCheck(start, partial(self._call, "in a trial of copies")).obstacle()
+        except InputError as error:
+            failure = describe_failure(error.__cause__ or error)
+            return f"a trial of copies of it failed with {failure}."
 
     def close(self) -> None:
         # The results or the real error are already in, and each further hang would be as long.
