@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from turncoat.attacks.sweep import plans
-from turncoat.attacks.sweep.clusters import cluster
+from turncoat.attacks.sweep.clusters import strongest_cluster
 from turncoat.attacks.sweep.leads import NEARLY_ALWAYS, LeadStudy, Tried, trimmed
 from turncoat.attacks.sweep.replays import Plan, Replay, Replayer
 from turncoat.attacks.sweep.survey import Survey
@@ -28,7 +28,20 @@ LARGE = 0.25  # a change of this share of the whole damage
 # A game is chaotic if this share of hits help the team or cut it short, or change its result.
 CHAOS = 0.03
 POOLED, BEYOND_LUCK = 5000, 4.5  # replays searched for a cluster, and its standard errors
+CERTAIN = 6  # standard errors, from which a cluster earns twice the episodes
 CHAOS_EPISODES, CHAOS_STEPS = 3000, 40_000  # such a game gets the larger, at effort 1
+
+
+def _take(streams: list[Iterator[Plan]], count: int) -> list[Plan]:
+    """About this many plans, in equal shares. Streams that run dry are removed."""
+    taken: list[Plan] = []
+    share = count // max(len(streams), 1) + 1
+    for stream in list(streams):
+        part = list(itertools.islice(stream, share))
+        taken += part
+        if len(part) < share:
+            streams.remove(stream)
+    return taken
 
 
 class Discovery:
@@ -46,7 +59,7 @@ class Discovery:
         self._odd: dict[int, list[Replay]] = {}  # by the feature that they made unusual
         self._oddities: Counter[int] = Counter()
         self._pool: list[Replay] = []
-        self._is_chaotic = False
+        self._is_chaotic = self._has_cluster = False
         self._done: set[Plan] = set()
         self._studied: set[tuple[int, Hit]] = set()
         self._screened: set[Plan] = set()
@@ -60,27 +73,25 @@ class Discovery:
         replayer = self._replayer
         if not self._survey.others:
             return
-        self._try_guides(tactics)
+        self._try(tactics)
         if self._is_broken():
             return
         first = [*given, *((self._survey.seeds[0], hits) for hits in lists)]
         self._sweep([(seed, hits[: self._budget]) for seed, hits in first][: replayer.affords(0.1)])
-        streams = self._streams(swept) + self._extensions()
+        streams, extensions = self._streams(swept), self._extensions()
         wave = max(WAVE_EPISODES, int(WAVE_STEPS / replayer.length))
-        while streams and not self._is_broken():
+        while (streams or extensions) and not self._is_broken():
             size = min(wave, replayer.left(SWEEPING), replayer.affords(0.15) + 1)
             if self._swept and size < min(8, wave):
                 break
-            batch, share = [], max(size, 4) // len(streams) + 1
-            for stream in list(streams):
-                part = list(itertools.islice(stream, share))
-                batch += part
-                if len(part) < share:
-                    streams.remove(stream)
+            size = max(size, 4)
+            # Most replays that changed something lead nowhere, so they share a third of a wave.
+            batch = _take(extensions, size // 3 if streams else size)
+            batch += _take(streams, size - len(batch))
             self._sweep(batch)
             if self._study_steps <= replayer.steps / 2:
                 self._study(is_last=False)
-            streams += self._extensions()
+            extensions += self._extensions()
             wave = min(int(1.2 * wave), 2048)
         if not self._is_broken():
             self._study(is_last=True)
@@ -111,7 +122,7 @@ class Discovery:
         # A return has no floor, so something worse is still looked for, but not for long.
         return damage > 0.7 * replayer.whole and replayer.steps > 0.15 * replayer.allowance
 
-    def _try_guides(self, tactics: Sequence[Tactic]) -> None:
+    def _try(self, tactics: Sequence[Tactic]) -> None:
         replayer = self._replayer
         count = min(32, replayer.affords(0.1) // max(len(tactics), 1) + 1)
         seeds = replayer.good_seeds(count) if tactics else []
@@ -177,8 +188,11 @@ class Discovery:
         )
         self._pool += [each for each in replays if each.hits][: POOLED - len(self._pool)]
         self._is_chaotic = self._lucky > CHAOS * self._swept
-        cap = self._chaos_allowance if self._is_chaotic else math.inf
-        replayer.allowance = min(self._allowance, cap)
+        self._set_allowance()
+
+    def _set_allowance(self) -> None:
+        cap = self._chaos_allowance * (2 if self._has_cluster else 1)
+        self._replayer.allowance = min(self._allowance, cap if self._is_chaotic else math.inf)
 
     def _keep(self, replays: Sequence[Replay]) -> None:
         known = {(each.seed, each.hits): each for each in (*self.deadly, *replays) if each.hits}
@@ -194,10 +208,14 @@ class Discovery:
         if not leads or replayer.left(STUDYING) < 8:
             return
         if self._is_chaotic and self._pool:
-            errors, alike, group = cluster(self._pool, replayer.features, self._rng)
-            alike = sorted((r for r in alike if self._is_lead(r, least)), key=lambda r: r.damage)
-            if alike and (is_last or errors > BEYOND_LUCK):
-                leads, known = [alike[len(alike) // 2]], group
+            cluster = strongest_cluster(self._pool, replayer.features, self._rng)
+            self._has_cluster |= cluster.errors > CERTAIN
+            self._set_allowance()
+            alike = [each for each in cluster.members if self._is_lead(each, least)]
+            if alike and (is_last or cluster.errors > BEYOND_LUCK):
+                self._try([cluster.tactic()])
+                alike.sort(key=lambda each: each.damage)
+                leads, known = [alike[len(alike) // 2]], cluster.group
             elif not is_last and not (leads := self._repeatable(leads)):
                 return
         lead = trimmed(replayer, leads[0])

@@ -10,7 +10,7 @@ from turncoat.attacks.sweep.tactic import Choice, Condition, Strike, Tactic, Tri
 from turncoat.core.env import EnvSpec
 from turncoat.core.native import ObsPart, ObsTree
 
-MOST_LISTED = 2  # choices of action
+MOST_LISTED = 2  # actions, or situations
 
 
 def describe(tactic: Tactic, spec: EnvSpec) -> str:
@@ -29,6 +29,8 @@ def _strike(strike: Strike, spec: EnvSpec) -> str:
         circumstances = _circumstances(trigger.conditions, spec, agent)
         return f"{_agents(trigger, spec)} takes {action}{circumstances}"
 
+    if len(strike.triggers) > MOST_LISTED:
+        return f"{phrase(strike.triggers[0])}, or in {len(strike.triggers) - 1} other situations"
     return ", or ".join(map(phrase, strike.triggers))
 
 
