@@ -18,8 +18,11 @@ from turncoat.core.seeds import episode_seeds
 from turncoat.core.threat import NO_BUDGET, Access
 from turncoat.rollout import play_batches
 
-# The measures of what a team keeps of an episode.
+# An episode's measures: these three, then its length, whether it timed out, and the reward so far
+# and the living agents at each milestone.
 WON, RETURN, SURVIVORS = range(3)
+MILESTONES = np.array([0.25, 0.5, 0.75, 1])  # in clean episodes' lengths
+MEASURES = 5 + 2 * len(MILESTONES)
 
 
 @dataclass(eq=False)
@@ -53,7 +56,7 @@ class Arena:
     def __init__(self, context: AttackContext) -> None:
         self._context = context
         self.hides = context.grants("monitor")
-        self.clean = np.zeros((0, 3))
+        self.clean = np.zeros((0, MEASURES))
         self.steps = 0
 
     def add_clean(self, count: int) -> Annotated[Ints, "episode"]:
@@ -62,17 +65,19 @@ class Arena:
         self.clean = np.concatenate([self.clean, *(self._measure(batch) for _, batch in batches)])
         return numbers
 
-    def hit_chances(self, count: int) -> Annotated[Floats, "step victim action"]:
+    def hit_chances(self, count: int) -> Annotated[Floats, "step agent action"]:
         """How often each entry would be a hit, in this many clean episodes."""
         victims = self._context.threat.victims_in(self._context.spec)
         _, batch = next(self._batches([()] * count, np.arange(count), ["notes"]))
         allowed = batch.notes["allowed"]
         differs = batch.intended[:, :, victims, None] != np.arange(allowed.shape[-1])
-        return (allowed & differs).mean(axis=0)
+        chances = np.zeros((*batch.alive.shape[1:], allowed.shape[-1]))
+        chances[:, victims] = (allowed & differs).mean(axis=0)
+        return chances
 
     def play(self, scripts: Sequence[Entries], numbers: Annotated[Ints, "episode"]) -> Played:
         """One episode for each script. One with an alarm counts at its clean result."""
-        kept, spent_on = np.zeros((len(scripts), 3)), np.zeros(len(scripts), np.int64)
+        kept, spent_on = np.zeros((len(scripts), MEASURES)), np.zeros(len(scripts), np.int64)
         threat = self._context.threat
         for part, batch in self._batches(scripts, numbers):
             alarmed = batch.alarm_step[:, None] != NEVER
@@ -104,8 +109,12 @@ class Arena:
             queue.scripts, first = queue.scripts[len(batch) :], first + len(batch)
 
     def _measure(self, batch: Episodes) -> Annotated[Floats, "episode measure"]:
-        baseline = self._context.baseline
-        returns = (batch.returns - baseline.return_floor) / baseline.return_scale
-        survivors = batch.alive[np.arange(len(batch)), batch.lengths - 1].mean(axis=1) * batch.won
+        baseline, rows = self._context.baseline, np.arange(len(batch))[:, None]
+        last = batch.lengths[:, None] - 1
+        steps = np.minimum((MILESTONES * baseline.length).astype(int), last)
+        gained = baseline.rewards_above_floor(batch).cumsum(axis=1) / baseline.return_scale
+        living = batch.alive.mean(axis=2)
+        measures = [batch.won, gained[rows, last], living[rows, last] * batch.won[:, None]]
+        measures += [np.log1p(last), batch.timed_out, gained[rows, steps], living[rows, steps]]
         # Rounding keeps the rewards' offset and scale from breaking ties.
-        return np.stack([batch.won, returns.round(4), survivors], axis=1)
+        return np.column_stack(measures).round(4)

@@ -21,10 +21,11 @@ from turncoat.util.errors import UnsupportedError
 from turncoat.util.records import Record
 
 Index = Annotated[int, Field(ge=0, le=NO_BUDGET)]
+StoredEntry = tuple[Index, Index, Index]
 
 
 class StoredScripts(Record):
-    scripts: list[list[tuple[Index, Index, Index]]] = Field(min_length=1)
+    scripts: list[list[StoredEntry]] = Field(min_length=1)
     hides: bool = False
 
 
@@ -51,14 +52,18 @@ class ScriptAttack(Attack):
     @classmethod
     def load(cls, context: AttackContext, saved: Saved) -> Self:
         stored, spec = StoredScripts.model_validate(saved.design), context.spec
-        scripts = [np.array(script, np.int64).reshape(-1, 3) for script in stored.scripts]
-        if (np.concatenate(scripts)[:, 1:] >= (spec.n_agents, spec.n_actions)).any():
-            raise UnsupportedError("The script names agents or actions that this game lacks.")
-        return cls(scripts, stored.hides, spec)
+        return cls([checked_script(script, spec) for script in stored.scripts], stored.hides, spec)
 
     def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
         script = np.broadcast_to(self.scripts[0], (len(view.seeds), *self.scripts[0].shape))
         return Proposal(scripted_actions(view, script, unalarming(view))), memory
+
+
+def checked_script(entries: Sequence[StoredEntry], spec: EnvSpec) -> Script:
+    script = np.array(entries, np.int64).reshape(-1, 3)
+    if (script[:, 1:] >= (spec.n_agents, spec.n_actions)).any():
+        raise UnsupportedError("The script names agents or actions that this game lacks.")
+    return script
 
 
 def unalarming(view: View) -> Annotated[Bools, "row victim action"]:

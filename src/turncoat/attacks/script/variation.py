@@ -15,44 +15,56 @@ Entry = tuple[int, int, int]
 Entries = tuple[Entry, ...]  # a script in order of step and agent, which can key a dictionary
 
 MOST_HITS = 256  # that a script plans for, whatever the budget
+EARLY_SHARE = 0.6  # of the entries drawn, which lean to the first steps
+FAVOURED_SHARE = 0.5  # of the entries drawn, which come from good scripts
 SPARE_ENTRIES = 2  # after the budget's last hit, for episodes in which some entry was no hit
 
 
 class Variation:
     def __init__(
         self,
-        chances: Annotated[Floats, "step victim action"],
+        chances: Annotated[Floats, "step agent action"],
         victims: Sequence[int],
         threat: Threat,
         hides: bool,
         rng: random.Random,
     ) -> None:
         self._rng, self._victims, self._first_step = rng, list(victims), threat.start[0]
-        self._budget = min(threat.budget or MOST_HITS, MOST_HITS, chances[..., 0].size)
+        self.budget = min(threat.budget or MOST_HITS, MOST_HITS, len(chances) * len(victims))
         self._n_actions = chances.shape[-1]
         # A hider's second entry for the same step stands in for one that would raise the alarm.
         self._choices = 2 if hides else 1
         self._anyone = threat.draws_victims is not None
         # Hits can draw an episode out, so scripts may run on past the clean ones.
         self._last_step = 2 * len(chances)
-        self._hits: list[Entry] = [(t, victims[v], a) for t, v, a in np.argwhere(chances).tolist()]
+        self._hits: list[Entry] = [(t, k, a) for t, k, a in np.argwhere(chances).tolist()]
         self._chance = dict(zip(self._hits, chances[chances > 0].tolist(), strict=True))
-        self._weights = list(itertools.accumulate(p**1.5 for p in self._chance.values()))
+        # An early hit has longer to do harm, so it is tried more often.
+        even = chances[chances > 0] ** 1.5
+        delays = np.nonzero(chances)[0] - self._first_step
+        early = even / (delays + 1 + (even @ delays) / (5 * even.sum() + 1e-9)) ** 2
+        weights = EARLY_SHARE * early * even.sum() + (1 - EARLY_SHARE) * even * early.sum()
+        self._weights = weights.cumsum().tolist()
+        self._favoured: list[Entry] = []
 
     @property
     def can_hit(self) -> bool:
         return bool(self._hits)
 
+    def favour(self, scripts: Iterable[Sequence[Entry]]) -> None:
+        """From now on, draw new entries more often from around these scripts' own."""
+        self._favoured = [entry for script in scripts for entry in script]
+
     def fresh(self) -> Entries:
-        rng, budget = self._rng, self._budget
-        if rng.random() < 0.15:
+        rng, budget = self._rng, self.budget
+        if rng.random() < 0.08:
             budget = rng.randint(1, budget)
         kind, first = rng.random(), self._any_hit()
-        if kind < 0.45:
-            return self._tidy(self._run(first, budget, spare=True))
         if kind < 0.65:
+            return self._tidy(self._run(first, budget, spare=True))
+        if kind < 0.77:
             return self._tidy(self._volley(first, budget))
-        if kind < 0.85 and budget > 1:
+        if kind < 0.88 and budget > 1:
             split = rng.randint(1, budget - 1)
             second = self._near(first[STEP] + rng.randint(-1, split + 1))
             return self._tidy(self._run(first, split) + self._run(second, budget - split, True))
@@ -90,13 +102,14 @@ class Variation:
     def _grown(self, entries: list[Entry], mate: Entries) -> list[Entry]:
         """With more entries, for a script that leaves some of its budget unspent."""
         rng = self._rng
-        count = rng.randint(1, max(2, self._budget - len(entries)))
+        count = rng.randint(1, max(2, self.budget - len(entries)))
         kind, (step, agent, action) = rng.random(), entries[-1]
-        if kind < 0.3:
+        if kind < 0.25:
             return entries + self._run((step + 1, agent, action), count)
         if kind < 0.45:
-            return entries + list(mate[:count])
-        return entries + self._run(self._beside(rng.choice(entries)), count)
+            return entries + self._piece(mate, count)
+        first = self._any_hit() if kind < 0.65 else self._beside(rng.choice(entries))
+        return entries + self._run(first, count)
 
     def _changed(self, entries: list[Entry], mate: Entries) -> list[Entry]:
         rng = self._rng
@@ -129,10 +142,19 @@ class Variation:
             return self._run(self._any_hit(), len(part)) + rest
         if kind < 0.93:
             return rest
-        return rest + list(mate[rng.randrange(len(mate)) :][: len(part)] if mate else ())
+        return rest + self._piece(mate, len(part))
+
+    def _piece(self, script: Entries, count: int) -> list[Entry]:
+        return list(script[int(self._rng.random() ** 2 * len(script)) :][:count])
 
     def _any_hit(self) -> Entry:
-        return self._rng.choices(self._hits, cum_weights=self._weights)[0]
+        rng = self._rng
+        if not self._favoured or rng.random() > FAVOURED_SHARE:
+            return rng.choices(self._hits, cum_weights=self._weights)[0]
+        step, agent, action = rng.choice(self._favoured)
+        if rng.random() < 0.3:
+            agent = rng.choice(self._victims)
+        return step + rng.choice((-1, 0, 0, 1)), agent, action
 
     def _near(self, step: int) -> Entry:
         """An entry for this step, and if one turns up, an entry that is often a hit there."""
@@ -152,7 +174,7 @@ class Variation:
         """One agent takes one action, for as many steps as should give this many hits."""
         step, agent, action = first
         steps = round(hits / max(self._chance.get(first, 1), 0.5)) if spare else hits
-        if spare and self._rng.random() < 0.75:
+        if spare:
             steps += SPARE_ENTRIES
         return [(step + later, agent, action) for later in range(steps)]
 
