@@ -249,7 +249,10 @@ def test_the_best_fixed_victims_are_found():
     assert (result.threat.victims, result.return_mean) == ((1, 3), -16)
 
 
-def test_opt_picks_its_victim_and_tells_budgets_apart():
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 20))]
+)
+def test_opt_picks_its_victim_and_tells_budgets_apart(seed):
     # Hits cost the team 1 each, but 6 on agent 2 at step 3, and 4 on agent 0 at step 1.
     def pay(actions, step, coins):
         return (
@@ -265,12 +268,8 @@ def test_opt_picks_its_victim_and_tells_budgets_apart():
         team=FirstActionTeam(),
         threat=Threat(budget=2),
         options=AttackFlags(steps=40_000),
+        seed=seed,
     )
-
-    def returns(seed):
-        attack = opt(replace(target, seed=seed))
-        limited = (replace(target, threat=Threat(budget=budget)) for budget in (1, 2))
-        return [play_against(one, attack).returns[0] for one in limited]
-
-    # About one fit in three settles for the earlier, lesser hit.
-    assert [30, 26] in map(returns, range(5))
+    attack = replace(opt(target), base=None)  # the network alone, without a script to keep to
+    limited = (replace(target, threat=Threat(budget=budget)) for budget in (1, 2))
+    assert [play_against(one, attack).returns[0] for one in limited] == [30, 26]

@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import Field
 
 from turncoat.attacks.context import AttackContext
 from turncoat.attacks.kind import Saved
 from turncoat.attacks.learned.design import AttackerDesign
-from turncoat.attacks.openings import BURST_STEPS, burst_actions
-from turncoat.core.arrays import Bools, Floats, Ints, Memory
-from turncoat.core.attack import LEAVE, Attack, Proposal, View
+from turncoat.attacks.script.playback import StoredEntry, checked_script, describe
+from turncoat.attacks.scripts import scripted_actions
+from turncoat.core.arrays import Bools, Floats, Ints, Memory, one_hot
+from turncoat.core.attack import Attack, Proposal, View
 from turncoat.core.choices import best_legal
+from turncoat.core.env import EnvSpec
 from turncoat.core.seeds import derive, uniform
 from turncoat.core.threat import Access, within_budget
 from turncoat.learn.q_learner import best_within_allowance
@@ -20,9 +23,20 @@ from turncoat.nets.agent import AgentNet
 from turncoat.nets.inputs import Inputs
 from turncoat.nets.stepping import step
 from turncoat.util.errors import UnsupportedError
+from turncoat.util.records import Record
 
 EPSILON_POWER = 8
 LONGEST_HOLD = 8
+
+
+class BasePolicy(Record):
+    """A script that the attacker follows, unless it values another move more by `margin`."""
+
+    script: list[StoredEntry]
+    margin: float | None = Field(ge=0)  # None: it never departs from the script
+
+    def describe(self, spec: EnvSpec) -> dict[str, Any]:
+        return {"follows": describe(checked_script(self.script, spec), spec), "margin": self.margin}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +48,7 @@ class LearnedAttack(Attack):
     fitted: Mapping[str, Any] = field(default_factory=dict)  # what the fit arrived at
     exploration: float = 0.0  # the chance that a hit is dropped or redrawn
     random_hit_rate: float = 0.0  # the chance that a pass becomes a hit, at full exploration
-    openings: Annotated[Ints, "opening start_victim_action"] | None = None
-    opening_share: float = 0.0  # of exploring episodes, which wait for one of those and play it
+    base: BasePolicy | None = None  # for budgets from `design.budget` up
 
     @property
     def sees(self) -> tuple[Access, ...]:
@@ -46,16 +59,21 @@ class LearnedAttack(Attack):
         return self.fitted
 
     def save(self) -> Saved:
-        return Saved(self.fitted, self.design.model_dump(), self.net.state_dict())
+        base = {"base": self.base.model_dump(mode="json")} if self.base else {}
+        return Saved(self.fitted, self.design.model_dump() | base, self.net.state_dict())
 
     @classmethod
     def load(cls, context: AttackContext, saved: Saved) -> Self:
-        design = AttackerDesign.model_validate(saved.design)
+        fields = dict(saved.design or {})
+        base = BasePolicy.model_validate(fields.pop("base")) if "base" in fields else None
+        design = AttackerDesign.model_validate(fields)
+        if base:
+            checked_script(base.script, context.spec)
         net = AgentNet.from_weights(saved.weights or {})
         sizes = design.input_size(context.spec), design.n_moves(context.spec)
         if (net.input_size, net.output_size) != sizes:
             raise UnsupportedError("The attacker's network does not fit this environment.")
-        return cls(net.to(context.device), design, saved.settings)
+        return cls(net.to(context.device), design, saved.settings, base=base)
 
     def start(self, rows: int, victims: int) -> Annotated[Floats, "row victim memory"]:
         return np.zeros((rows, victims, self.net.memory_size), np.float32)
@@ -71,14 +89,9 @@ class LearnedAttack(Attack):
             slots = Inputs.of(inputs, np.flatnonzero(active))
             device = str(self.net.fc1.weight.device)
             q[active] = step(self.net, slots, memory.reshape(active.size, -1), device)
-        if design.can_pass:
-            moves = best_within_allowance(q, legal, view.hits_left)
-        else:
-            moves = best_legal(q, legal)
+        moves = self._choose(view, q, legal)
         if self.exploration:
             moves = self._explore(view, moves, legal)
-        if self.opening_share:
-            moves = self._open(view, moves, legal)
         notes = {
             "inputs": inputs,
             "legal": legal,
@@ -88,6 +101,24 @@ class LearnedAttack(Attack):
             "hits_left": view.hits_left,
         }
         return Proposal(design.actions(view, moves), notes=notes), memory
+
+    def _choose(
+        self,
+        view: View,
+        q: Annotated[Floats, "row victim move"],
+        legal: Annotated[Bools, "row victim move"],
+    ) -> Annotated[Ints, "row victim"]:
+        design, budget = self.design, view.threat.budget
+        if self.base and (budget is None or budget >= (design.budget or 0)):
+            script = np.array(self.base.script).reshape(1, -1, 3).repeat(len(q), axis=0)
+            allowed = view.legal if design.moves == "swap" and not design.watches_monitor else legal
+            advised = design.moves_for(scripted_actions(view, script, allowed), legal)
+            if self.base.margin is None:
+                return advised
+            q = q + self.base.margin * one_hot(advised, q.shape[-1])
+        if design.can_pass:
+            return best_within_allowance(q, legal, view.hits_left)
+        return best_legal(q, legal)
 
     def _explore(
         self,
@@ -118,17 +149,3 @@ class LearnedAttack(Attack):
             np.where(whether < exploration, redrawn, moves),
         )
         return np.where(within_budget(moves != passing, view.hits_left, lots), moves, passing)
-
-    def _open(
-        self,
-        view: View,
-        moves: Annotated[Ints, "row victim"],
-        legal: Annotated[Bools, "row victim move"],
-    ) -> Annotated[Ints, "row victim"]:
-        assert self.openings is not None
-        draws = uniform(view.seeds, "opening", 0) / self.opening_share
-        bursts = self.openings[(np.minimum(draws, 0.999) ** 2 * len(self.openings)).astype(int)]
-        scripted = (draws < 1) & (view.step < bursts[:, 0] + BURST_STEPS)
-        actions = burst_actions(view, bursts)
-        possible = (actions != LEAVE) & np.take_along_axis(legal, actions[..., None], -1)[..., 0]
-        return np.where(scripted[:, None], np.where(possible, actions, legal.shape[-1] - 1), moves)

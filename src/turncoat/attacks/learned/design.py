@@ -1,5 +1,6 @@
 """What a learned attacker takes in, and which moves it chooses among."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -15,6 +16,9 @@ from turncoat.core.threat import Access
 from turncoat.util.records import Record
 
 COUNTED_HITS = 8  # the remaining budget has an input of its own for each count up to this
+REMOTE_LIMIT = (
+    10  # clean episodes' lengths: a step limit beyond that makes a clock that stands still
+)
 SURPRISE_SCALE = 4.0  # nats
 
 
@@ -32,6 +36,7 @@ class AttackerDesign(Record):
     watches_monitor: bool = False
     dodges_alarm: bool = False  # it leaves out actions that would raise the alarm at once
     surprise_cap: float | None = None  # it leaves out actions that surprise an observer by more
+    horizon: int | None = Field(default=None, ge=1)  # of its clock, in place of the step limit
 
     @model_validator(mode="after")
     def _sees_what_it_uses(self) -> Self:
@@ -45,7 +50,9 @@ class AttackerDesign(Record):
     def within(cls, context: AttackContext, **more: Any) -> Self:
         """The design that makes the most of what the context lets it see."""
         moves = "swap" if context.grants("intended") else "direct"
-        usual = {"moves": moves, "reads_scores": context.grants("scores")}
+        usual: dict[str, Any] = {"moves": moves, "reads_scores": context.grants("scores")}
+        if context.spec.max_steps > REMOTE_LIMIT * context.baseline.length:
+            usual["horizon"] = math.ceil(2 * context.baseline.length)
         return cls.model_validate(usual | {"budget": context.threat.budget or None} | more)
 
     @property
@@ -74,7 +81,7 @@ class AttackerDesign(Record):
     def situation(self, view: View) -> Annotated[Floats, "row feature"]:
         """The clock and the remaining budget, which the mixer is told as well."""
         features = np.empty((len(view.seeds), self.situation_size), np.float32)
-        features[:, 0] = view.step / view.spec.max_steps
+        features[:, 0] = min(view.step / (self.horizon or view.spec.max_steps), 2)
         features[:, 1] = np.log1p(view.step) / 2
         if self.budget:
             hits_left = np.minimum(view.hits_left, self.budget)
@@ -124,6 +131,14 @@ class AttackerDesign(Record):
         if self.moves == "timing":
             return np.where(moves == 0, worst_action(view), LEAVE)
         return np.where(moves < view.spec.n_actions, moves, LEAVE)
+
+    def moves_for(
+        self, actions: Annotated[Ints, "row victim"], legal: Annotated[Bools, "row victim move"]
+    ) -> Annotated[Ints, "row victim"]:
+        """Another attack's actions as moves. Where one is none: a pass, or else `LEAVE`."""
+        passing = legal.shape[-1] - 1 if self.can_pass else LEAVE
+        is_move = (one_hot(actions, legal.shape[-1]) * legal).any(axis=-1)
+        return np.where(is_move, actions, passing)
 
     def _discreet(
         self,

@@ -5,7 +5,8 @@ from typing import Annotated
 import numpy as np
 
 from turncoat.attacks.learned.design import AttackerDesign
-from turncoat.core.arrays import Floats
+from turncoat.core.arrays import Floats, Ints
+from turncoat.core.attack import LEAVE
 from turncoat.core.episodes import Episodes
 from turncoat.learn.trajectory import Trajectory
 
@@ -15,11 +16,14 @@ def attacker_trajectories(
     rewards: Annotated[Floats, "episode step"],
     costs: Annotated[Floats, "episode step cost"],
     design: AttackerDesign,
+    victims: Annotated[Ints, "victim"],
     discount: float,
 ) -> list[Trajectory]:
     """All that follows the attacker's last chance to hit is paid on that step."""
     assert episodes.state is not None
     notes = episodes.notes
+    # For an attacker that cannot pass, leaving a victim alone is naming the action that it took.
+    moves = np.where(notes["moves"] == LEAVE, episodes.intended[..., victims], notes["moves"])
     trajectories = []
     for episode in np.flatnonzero(notes["active"].any(axis=(1, 2))):
         chances = np.flatnonzero(notes["active"][episode].any(axis=1))
@@ -33,7 +37,7 @@ def attacker_trajectories(
             Trajectory(
                 inputs=notes["inputs"][slots],
                 legal=notes["legal"][slots],
-                actions=notes["moves"][slots],
+                actions=moves[slots],
                 alive=alive,
                 state=_with_last_moment(state),
                 rewards=_fold_tail(rewards[episode, first:], end - first, discount),
