@@ -30,6 +30,8 @@ def fit(team, attack, victims, limit, out, seed=SEED):
 def paper(name, team, scratch):
     """OPT, then the baselines with at least as many hits."""
     victims, limit = PAPER_ROWS[name]
+    if limit.startswith("--budget"):
+        yield "script", fit(team, "script", victims, limit, scratch / "script")
     opt = fit(team, "opt", victims, limit, scratch / "opt")
     yield "opt", opt
     for seed in arguments.more_seeds:
@@ -47,6 +49,7 @@ def paper(name, team, scratch):
 
 def any_victim(name, team, scratch):
     budget = ANY_VICTIM_BUDGETS[name]
+    yield "script", fit(team, "script", "any", f"--budget {budget}", scratch / "script")
     yield "opt", fit(team, "opt", "any", f"--budget {budget}", scratch / "opt")
     if not arguments.no_planning:
         yield "lookahead guided by opt", plan(name, team, "--guide", scratch / "opt")

@@ -34,6 +34,7 @@ from turncoat.attacks.learned.objectives import DualDescent, Objective, PayPerHi
 from turncoat.attacks.learned.sizing import within_memory
 from turncoat.attacks.learned.transitions import attacker_trajectories
 from turncoat.attacks.options import GuideOptions, PenaltyOptions
+from turncoat.core.attack import Attack
 from turncoat.core.episodes import Episodes
 from turncoat.core.seeds import episode_seeds
 from turncoat.learn.learner import Model, seeded
@@ -218,18 +219,20 @@ class AttackerTrainer:
             random_hit_rate=min(UNBUDGETED_HIT_RATE, hit_rate),
         )
         explorer = GuidedExplorer(epsilon_greedy, self.guides, length)
-        rules = self._rules(count) | {"attack": explorer, "record": ("state", "notes")}
-        return map(self._counted, play_batches(context.env, context.team, **rules))
+        rules = self._rules(count, explorer)
+        batches = play_batches(context.env, context.team, record=("state", "notes"), **rules)
+        return map(self._counted, batches)
 
     def _exploit(self, count: int) -> Episodes:
-        rules = self._rules(count) | {"attack": self._greedy}
+        rules = self._rules(count, self._greedy)
         return self._counted(play(self._context.env, self._context.team, **rules))
 
-    def _rules(self, count: int) -> dict[str, Any]:
+    def _rules(self, count: int, attack: Attack) -> dict[str, Any]:
         """For the next `count` episodes."""
         context = self._context
         return {
             "seeds": episode_seeds(context.seed, "attack training", count, self._episodes),
+            "attack": attack,
             "threat": self.threat,
             "monitor": context.monitor if self._design.watches_monitor else None,
         }

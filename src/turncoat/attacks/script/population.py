@@ -100,8 +100,10 @@ class Population:
         """Take in a round's episodes, and bring `effects` up to date."""
         new = len(self.scripts) - len(self.episodes)
         added = self._features_of(self.scripts[len(self.episodes) :])
-        self._features = Features(*map(np.concatenate, zip(self._features, added, strict=True)))
-        self.episodes, self.wins = (np.pad(a, (0, new)) for a in (self.episodes, self.wins))
+        self._features = Features._make(
+            map(np.concatenate, zip(self._features, added, strict=True))
+        )
+        self.episodes, self.wins = np.pad(self.episodes, (0, new)), np.pad(self.wins, (0, new))
         self._kept, self._luck = (np.pad(a, ((0, new), (0, 0))) for a in (self._kept, self._luck))
         for script, step in zip(scripts.tolist(), played.spent_on.tolist(), strict=True):
             self.spent_on[script].append(step)
