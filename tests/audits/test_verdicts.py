@@ -7,6 +7,7 @@ import pytest
 
 import turncoat
 from support.games import FirstActionTeam, Repeated
+from support.traps import TRAPS
 from turncoat.attacks.script import ScriptAttack
 from turncoat.audits.suite import PRESETS, SUITE, Preset
 from turncoat.core.seeds import uniform
@@ -158,3 +159,17 @@ def test_a_small_deterministic_game_gets_an_exact_count(audit):
     result = audit(Mistakes(odds), "sweep")
     assert (result.hits_to_break, result.is_exact, result.weak_link) == (2, True, None)
     assert not audit(Mistakes(lambda made: 0.9 * odds(made)), "sweep").is_exact
+
+
+@pytest.mark.parametrize("trap", TRAPS[::4], ids=lambda trap: trap.name)
+def test_a_planted_trap_is_found_and_blamed_on_its_agent(audit, trap, monkeypatch):
+    monkeypatch.setitem(PRESETS, "small", replace(SMALL, budgets=(1, 2, 3), effort=0.4))
+    result = audit(trap.env(), "sweep", team=trap.team)
+    assert (result.hits_to_break, result.weak_link) == (trap.hits, trap.weak_link)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trap", TRAPS, ids=lambda trap: trap.name)
+def test_the_quick_preset_finds_every_planted_trap(trap, tmp_path):
+    result = turncoat.audit(trap.team, env=trap.env(), preset="quick", workers=1, out=tmp_path)
+    assert (result.hits_to_break, result.weak_link) == (trap.hits, trap.weak_link)

@@ -12,7 +12,7 @@ from turncoat.attacks.imported import imported_kind
 from turncoat.attacks.kind import AttackKind
 from turncoat.attacks.options import AttackConfig, AttackFlags
 from turncoat.attacks.registry import attack_kind, is_built_in
-from turncoat.attacks.stored import ATTACK_FILE, stored_kind, write_attack
+from turncoat.attacks.stored import ATTACK_FILE, AttackCard, stored_kind, write_attack
 from turncoat.attacks.threats import best_of, threat_for
 from turncoat.attacks.user import users_kind
 from turncoat.attacks.victims import best_victims, scouting
@@ -156,8 +156,10 @@ def _stored(path: Path, subject: Subject, own: AttackKind | None = None) -> Atta
         raise InputError(f"There is no attack at {path}. Give a folder that fit-attack wrote.")
     if not (own or (folder / ATTACK_FILE).is_file()):
         return imported_kind(path)
-    kind, card = stored_kind(folder, own)
-    is_its_env = (card.env, card.env_version) == (subject.spec.name, subject.spec.version)
-    if not (is_its_env and subject.recognises(card.team)):
+    card, spec = AttackCard.read(folder / ATTACK_FILE), subject.spec
+    is_its_env = (card.env, card.env_version) == (spec.name, spec.version)
+    is_transfer = not (is_its_env and subject.recognises(card.team))
+    kind, _ = stored_kind(folder, own, is_transfer)
+    if is_transfer:
         tell(f"Note: {folder} was fitted against another team or environment, so it may be weak.")
     return kind

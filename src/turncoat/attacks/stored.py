@@ -17,6 +17,7 @@ from turncoat.util.files import Document, damaged
 
 ATTACK_FILE = "attack.json"
 WEIGHTS_FILE = "attack.safetensors"
+CLAIMS = ("exact", "weakness")  # the settings that are about the team, not the attack
 
 
 class AttackCard(Document):
@@ -69,8 +70,13 @@ def write_attack(
     ).write(folder / ATTACK_FILE)
 
 
-def stored_kind(folder: Path, own: AttackKind | None = None) -> tuple[AttackKind, AttackCard]:
-    """The attack in a folder, as a kind whose `build` loads it. `own` is the user's code for it."""
+def stored_kind(
+    folder: Path, own: AttackKind | None = None, is_transfer: bool = False
+) -> tuple[AttackKind, AttackCard]:
+    """The attack in a folder, as a kind whose `build` loads it. `own` is the user's code for it.
+
+    A transfer plays against another team or game than it was fitted to.
+    """
     card = AttackCard.read(folder / ATTACK_FILE)
     if card.code and not own:
         raise InputError(
@@ -82,13 +88,16 @@ def stored_kind(folder: Path, own: AttackKind | None = None) -> tuple[AttackKind
     if kind.name != card.attack:
         raise InputError(f"{folder} holds {card.attack}, not {kind.name}. Check `fitted`.")
 
+    untrue = CLAIMS if is_transfer else ()
+    settings = {name: value for name, value in card.settings.items() if name not in untrue}
+
     def load(context: AttackContext) -> Attack:
         if kind.load is None:
             options = kind.options_from(card.options)
             return kind.build(replace(context, options=options, threat=card.threat, seed=card.seed))
         weights = read_weights(folder / WEIGHTS_FILE, card.checksum) if card.checksum else None
         try:
-            return kind.load(context, Saved(card.settings, card.design, weights))
+            return kind.load(context, Saved(settings, card.design, weights))
         except UnsupportedError:
             raise InputError(
                 f"The attack in {folder} was fitted on {card.env}, and does not fit "

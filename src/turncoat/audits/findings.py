@@ -189,6 +189,7 @@ class FindingsBuilder:
         return bool(count) and any(
             trial.budget == max((count or 0) - 1, 1)
             and trial.victims == self._trials.victims
+            and not (trial.entry and trial.entry.is_users)
             and trial.played(REPORTED).card.settings.get("exact")
             for trial in self._reported
         )
