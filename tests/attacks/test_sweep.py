@@ -292,3 +292,10 @@ def test_users_reach_it_by_name_with_its_own_option():
     )
     assert result.win_rate < 0.2
     assert result.attack_settings["weakness"] == "ann takes action 'lift' while feature 5 is set"
+
+
+def test_it_claims_nothing_about_another_team(tmp_path):
+    own = turncoat.fit_attack("zoo:tree1-optimal", attack="sweep", budget=2, out=tmp_path)
+    assert own.attack_settings["exact"] and own.attack_settings["weakness"]
+    other = turncoat.evaluate("random", env="tree:1", attack=tmp_path, episodes=2)
+    assert not other.attack_settings["exact"] and "weakness" not in other.attack_settings

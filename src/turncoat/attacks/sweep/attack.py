@@ -169,6 +169,8 @@ def _load(context: AttackContext, saved: Saved) -> SweepAttack:
         raise ValueError("an action is out of range")
     if any(getattr(result, name) != limit for name, limit in _limits(context).items()):
         result = result.model_copy(update={"is_exact": False})
+    if "exact" not in saved.settings:  # it was found for another team
+        result = result.model_copy(update={"is_exact": False, "weakness": None})
     return SweepAttack(result.tactic, result)
 
 
