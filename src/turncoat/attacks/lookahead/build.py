@@ -80,6 +80,7 @@ def lookahead(context: AttackContext) -> Lookahead:
 
 
 def _is_slow(context: AttackContext) -> bool:
+    """Whether it forks by copying foreign envs, which then step one at a time."""
     return context.spec.native is not None
 
 

@@ -20,7 +20,8 @@ RETURN_WEIGHT = 0.01  # beside a win
 # nothing now, are forgiven some of the wins that they let by: this times the share that they take.
 TRUST = 0.7
 CAUTION = 0.15  # a further share, for a plan that waits
-PRIOR_LOSSES = 0.3  # counted in among the probes
+STRAY_LOSSES = 0.04  # a share of the probes that is put down to luck, which no search can aim for
+FEWEST_LOSSES = 0.2  # counted among the probes, so that a hit that does nothing is kept
 
 
 class Stage(NamedTuple):
@@ -117,14 +118,17 @@ class Race:
         returns += means[..., HIT_COST] * 10.0 ** -(RETURN_DIGITS + 3)
         if not rules.by_wins:
             return np.where(self._counts > 0, returns + means[..., WON], np.inf)
-        share = (self._probe_losses + PRIOR_LOSSES) / (self._probes + 2 * PRIOR_LOSSES)
-        optimism = np.where(self._probes > 0, (1 - share) ** rules.chances, 1)
+        losses = np.maximum(self._probe_losses - STRAY_LOSSES * self._probes, FEWEST_LOSSES)
+        share = losses / np.maximum(self._probes, 1) * (self._probes > 0)
+        optimism = (1 - share) ** rules.chances
         wins = means[..., WON] * np.where(self._spends_all, 1, optimism[:, None])
         has_more = (self._forks.view.hits_left[self._rows] > 1) & ~rules.takes_return
-        is_trusted = has_more[:, None] & self._is_protected
+        # With one hit in all, only a challenger's luck could make it worse than its guide.
+        is_only = (self._forks.view.threat.budget == 1) & ~rules.takes_return
+        trust = np.where(has_more, TRUST, is_only * TRUST / 2)[:, None] * self._is_protected
         waits = (has_more & (rules.chances > 0))[:, None] & ~self._strikes
         taken = 1 - means[..., WON]
-        wins *= (1 - is_trusted * TRUST * taken) * (1 - waits * (CAUTION + TRUST * taken))
+        wins *= (1 - trust * taken) * (1 - waits * (CAUTION + TRUST * taken))
         return np.where(self._counts > 0, wins + RETURN_WEIGHT * np.arctan(returns), np.inf)
 
     def _best_of(self, among: Annotated[Bools, "search plan"]) -> Annotated[Bools, "search plan"]:
