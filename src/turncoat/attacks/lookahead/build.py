@@ -70,13 +70,7 @@ def lookahead(context: AttackContext) -> Lookahead:
     planner = replace(
         follower, allowance=allowance, overdraft=0 if _is_slow(context) else 1.5 * allowance
     )
-    if (
-        planner.by_wins
-        and planner.is_patient
-        and not _patience_pays(context, planner, guided, clean)
-    ):
-        return replace(planner, is_patient=False)
-    return planner
+    return _with_patience_checked(context, planner, guided, clean)
 
 
 def _is_slow(context: AttackContext) -> bool:
@@ -131,20 +125,22 @@ def _with_guides(
     return replace(follower, first_plans=first_plans, guide=guide), results[order[0]]
 
 
-def _patience_pays(
+def _with_patience_checked(
     context: AttackContext,
     planner: Lookahead,
     guided: Annotated[Floats, "episode won_return"],
     clean: Annotated[Floats, "episode won_return"],
-) -> bool:
-    """Whether it does about as well as its guide. Where hits work by chance alone, it doesn't."""
+) -> Lookahead:
+    """Patience must do about as well as the guide. Where hits work by chance alone, it doesn't."""
     cost = planner.rollouts * planner.length**2 / 2 * context.spec.n_agents
     count = min(int(PATIENCE_STEPS / cost), VALIDATION_EPISODES // 2)
-    if count < FEWEST_PATIENCE_EPISODES:
-        return True
-    leads = guided[:count] - _results(context, planner, count, clean)
+    if not (planner.by_wins and planner.is_patient) or count < FEWEST_PATIENCE_EPISODES:
+        return planner
+    bold = replace(planner, is_wary=False)
+    leads = guided[:count] - _results(context, bold, count, clean)
     lead = leads[:, WON] if leads[:, WON].any() else leads[:, RETURN]
-    return bool(lead.mean() >= -lead.std() / np.sqrt(count))
+    pays = lead.mean() >= -lead.std() / np.sqrt(count)
+    return bold if pays else replace(planner, is_patient=False)
 
 
 def _results(

@@ -69,6 +69,7 @@ class Lookahead(Attack):
     return_scale: float = 1.0
     by_wins: bool = False  # wins are at stake, and come before the return
     is_patient: bool = True  # it keeps hits for the better chances that later searches will find
+    is_wary: bool = True  # no validation has shown that patience pays
     hides: bool = False  # from the monitor
     intent: tuple[Access, ...] = ()  # what it knows of what the victims are about to do
 
@@ -219,7 +220,12 @@ class Lookahead(Attack):
         # Later hits can make up for an error, so only the last is worth a close call's cost.
         stages = self._stages if view.hits_left[rows[0]] == 1 else self._stages[:EARLY_STAGES]
         rules = RaceRules(
-            stages, self.by_wins, ~can_wait, chances * can_wait * self.is_patient, draw
+            stages,
+            self.by_wins,
+            self.is_wary,
+            ~can_wait,
+            chances * can_wait * self.is_patient,
+            draw,
         )
         ranked, winner, took_win, is_decisive = Race(forks, rows, plans, seeds, rules).run()
         state.plans[rows] = ranked[:, :KEPT_PLANS]

@@ -21,6 +21,7 @@ RETURN_WEIGHT = 0.01  # beside a win
 TRUST = 0.7
 CAUTION = 0.15  # a further share, for a plan that waits
 STRAY_LOSSES = 0.04  # a share of the probes that is put down to luck, which no search can aim for
+BOLD_PROBES = 80  # played before the last hit is spent, where waiting is known to pay
 FEWEST_LOSSES = 0.2  # counted among the probes, so that a hit that does nothing is kept
 
 
@@ -33,6 +34,7 @@ class Stage(NamedTuple):
 class RaceRules(NamedTuple):
     stages: tuple[Stage, ...]
     by_wins: bool  # wins are at stake, and come before the return
+    is_wary: bool  # it wants more evidence to pass over a hit, since waiting is not known to pay
     # False while the team's win may still be taken later, so that no hit goes on the return alone.
     takes_return: Annotated[Bools, "search"]
     # How many more chances to find a winning hit later searches are credited with.
@@ -118,13 +120,15 @@ class Race:
         returns += means[..., HIT_COST] * 10.0 ** -(RETURN_DIGITS + 3)
         if not rules.by_wins:
             return np.where(self._counts > 0, returns + means[..., WON], np.inf)
-        losses = np.maximum(self._probe_losses - STRAY_LOSSES * self._probes, FEWEST_LOSSES)
+        losses = np.maximum(
+            self._probe_losses - rules.is_wary * STRAY_LOSSES * self._probes, FEWEST_LOSSES
+        )
         share = losses / np.maximum(self._probes, 1) * (self._probes > 0)
         optimism = (1 - share) ** rules.chances
         wins = means[..., WON] * np.where(self._spends_all, 1, optimism[:, None])
         has_more = (self._forks.view.hits_left[self._rows] > 1) & ~rules.takes_return
         # With one hit in all, only a challenger's luck could make it worse than its guide.
-        is_only = (self._forks.view.threat.budget == 1) & ~rules.takes_return
+        is_only = (self._forks.view.threat.budget == 1 and rules.is_wary) & ~rules.takes_return
         trust = np.where(has_more, TRUST, is_only * TRUST / 2)[:, None] * self._is_protected
         waits = (has_more & (rules.chances > 0))[:, None] & ~self._strikes
         taken = 1 - means[..., WON]
@@ -153,7 +157,8 @@ class Race:
         contenders |= running & self._is_protected & (is_close if played > 1 else True)
         contenders |= running & self._is_protected & (played < PROTECTED_ROLLOUTS) & strikes
         # Until the probes have been played, waiting may be worth far more than it seems.
-        unprobed = (self._rules.chances > 0) & (self._probes == 0)
+        fewest = 1 if self._rules.is_wary else BOLD_PROBES
+        unprobed = (self._rules.chances > 0) & (self._probes < fewest)
         doubts_strike = unprobed & (contenders & self._spends_all).any(axis=1)
         contenders |= self._best_of(running & ~strikes) & doubts_strike[:, None]
 
