@@ -77,6 +77,14 @@ def test_the_network_learns_from_a_guide_that_has_no_script(access):
     assert play_against(context, replace(opt(context), base=None)).returns[0] == -30
 
 
+def test_under_a_penalty_it_drops_the_entries_of_its_guide_that_do_not_pay():
+    entries = [(step, 1, action) for step, action in enumerate(CODE)] + [(3, 0, 1)]
+    context = context_of(Lock(), ScriptAttack([np.array(entries)]))
+    context = replace(context, options=OptOptions(steps=100, penalty=7))
+    episodes = play_against(context, opt(context))
+    assert (episodes.returns[0], episodes.hits.sum()) == (-30, 4)
+
+
 def test_a_guide_that_sees_more_than_the_attacker_is_not_played():
     guide = Locksmith(("observation", "scores"))
     guide.propose = lambda *_: pytest.fail("it was played")

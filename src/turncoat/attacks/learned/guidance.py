@@ -38,12 +38,14 @@ class Guides(NamedTuple):
         searches = context.guides or (design.moves == "swap" and not design.watches_monitor)
         if design.moves == "timing" or context.threat.budget == 0 or not searches:
             return cls()
-        budget = context.threat.budget or (None if context.guides else SEARCH_BUDGET)
+        budget = context.threat.budget or SEARCH_BUDGET
         search = replace(
             context.under(budget=budget, draws_budget=False),
             monitor=context.monitor if design.watches_monitor else None,
         )
         found = find_script(search, SEARCH_SHARE * steps).scripts
+        if context.threat.budget is None:  # nothing would stop their spare entries
+            found = [script[:budget] for script in found]
         scripts = [*found[:1], *scripts_of(context.guides)[:1], *found[1:KEPT_SCRIPTS]]
         access = Threat(access=design.sees)
         attacks = [

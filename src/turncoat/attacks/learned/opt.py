@@ -63,6 +63,7 @@ EXPLORING_SHARE = 0.3  # of the fit
 CHECKS = 10
 CHECK_EPISODES = 400
 UNBUDGETED_HIT_RATE = 0.3
+LONGEST_START = 9
 MARGINS = (0.3, 1.0)  # of a `BasePolicy`, where the largest return is 5
 
 
@@ -122,6 +123,10 @@ def _on_scripts(
     scripts = [script.tolist() for script in guides.scripts[: 1 + bool(context.guides)]]
     margins = MARGINS if attack.design.can_pass else ()
     bases = [BasePolicy(script=one, margin=margin) for one in scripts[:1] for margin in margins]
+    if context.threat.budget is None:  # where every hit is paid for, a script's start may do better
+        scripts += [
+            one[:size] for one in scripts for size in range(1, min(len(one), LONGEST_START))
+        ]
     bases += [BasePolicy(script=one, margin=None) for one in scripts]
     return [
         replace(attack, base=base, fitted={**attack.fitted, **base.describe(context.spec)})
