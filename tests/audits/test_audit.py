@@ -152,7 +152,7 @@ def test_a_users_own_env_and_function_are_audited_with_the_reasons_for_what_is_s
     example = ROOT / "examples" / "own_env_and_policy.py"
     result = audit(f"{example}:make_team", tmp_path, env=f"{example}:make_env")
     assert result.clean.win_rate > 0.9 > result.random_team.win_rate
-    assert "fork" in result.skipped["lookahead"] and "gradients" in result.skipped["obs-pgd"]
+    assert "lookahead" in result.attacks and "gradients" in result.skipped["obs-pgd"]
 
 
 @pytest.mark.slow

@@ -68,7 +68,7 @@ class ObservationOptions(GuideOptions, FitOptions):
 
 
 class LookaheadOptions(GuideOptions):
-    rollouts: int | None = _option("Simulations per step, for lookahead.", (8, 10**5))
+    rollouts: int | None = _option("New plans in a search, for lookahead.", (8, 10**5))
 
 
 class AttackFlags(LookaheadOptions, DynOptions, SignalRuleOptions, ChanceRuleOptions):

@@ -211,7 +211,7 @@ class FindingsBuilder:
         card = self._schedule.monitor_card
         if card is None or self._clean.alarms is None:
             return None
-        hiding = (trial for trial in self._reported if trial.entry and trial.entry.hides)
+        hiding = (trial for trial in self._reported if trial.hides)
         watching = [one for one in hiding if "monitor" in one.played(REPORTED).card.sees]
         return MonitorResults(
             score=card.score,

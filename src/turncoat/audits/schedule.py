@@ -37,6 +37,7 @@ from turncoat.util.errors import UnsupportedError
 from turncoat.util.progress import tell
 
 MONITOR_EFFORT = 0.5
+REFINING = 0.5  # of a search's effort
 
 Fits = dict[SuiteEntry, tuple[int, Job | None]]  # each with the largest budget that it is for
 
@@ -122,15 +123,33 @@ class Schedule:
             due = [one for one in self._phase("search") if is_open(trials, one.level, budget)]
             # All are started before any is waited for, so that they run side by side.
             fits = {one: trials.fit(one, budget, trials.victims) for one in due if not one.follows}
+            restarts = [(one, job) for one in due for job in self._restarts(one, budget)]
             for entry in due:
-                if entry in fits or (
-                    self._has_lead(entry) and is_open(trials, entry.level, budget)
-                ):
+                has_lead = entry.follows and self._has_lead(entry)
+                if entry in fits or (has_lead and is_open(trials, entry.level, budget)):
                     with self._unless_unsupported(entry):
                         attempt(trials, entry, budget, fits.get(entry))
+            for entry, job in restarts:
+                attempt(trials, entry, budget, job)
             self._show_progress()
         for entry in self._phase("search"):
             fill_gap(trials, entry)
+        # What was found with more hits, or by another search, may hold a better start.
+        for entry in (one for one in self._phase("search") if self._can_restart(one)):
+            tried = sorted({one.budget for one in trials.of(entry.name)})
+            again = [trials.fit(entry, budget, trials.victims, effort=REFINING) for budget in tried]
+            for budget, job in zip(tried, again, strict=True):
+                attempt(trials, entry, budget, job)
+
+    def _can_restart(self, entry: SuiteEntry) -> bool:
+        trials = self.trials
+        return entry.restarts > 0 and trials.subject.env.is_fast and trials.preset.effort >= 1
+
+    def _restarts(self, entry: SuiteEntry, budget: int) -> list[Job | None]:
+        """One search can settle on a poor family of attacks. Single hits have no families."""
+        count = entry.restarts * (budget > 1 and self._can_restart(entry))
+        victims = self.trials.victims
+        return [self.trials.fit(entry, budget, victims, restart=1 + n) for n in range(count)]
 
     def _has_lead(self, entry: SuiteEntry) -> bool:
         return any(
@@ -204,13 +223,18 @@ class Schedule:
             if trial and not trial.is_watched and (trial is self.breaking or not trial.is_dear):
                 trial.is_watched = True
                 trials.extend(trial, SELECTION, trial.count(SELECTION))
-        for entry in self._phase("search", hides=True):
-            top = unseen.estimate() or largest
-            bisect(unseen, entry, least - 1, [least, min(2 * least, top), top])
+        # An agent that is hit may keep silent, so a hit on each of them is a likely budget.
+        everyone = min(max(trials.subject.spec.n_agents, least), largest)
+        for entry in (*self._phase("plan", hides=True), *self._phase("search", hides=True)):
+            known = unseen.estimate()
+            if known != least or entry.level != SIMULATOR:
+                top = max(known - 1, least) if known else largest
+                probes = (
+                    [top] if known else [everyone] if entry.level == SIMULATOR else [everyone, top]
+                )
+                with self._unless_unsupported(entry):
+                    bisect(unseen, entry, least - 1, probes)
         self._try_fitted(fits, least, unseen)
-        for entry in self._phase("plan", hides=True):
-            if (fewer := (unseen.estimate() or largest + 1) - 1) >= least:
-                bisect(unseen, entry, least - 1, [min(2 * least, fewer)])
         confirm(unseen)
         self.has_hidden = True
 

@@ -36,7 +36,7 @@ PRESETS = {
             episodes=1000,
             planned_episodes=96,
             effort=1.0,
-            optional=("dyn", "lookahead-hiding"),
+            optional=("dyn",),
         ),
         Preset(
             name="thorough",
@@ -44,7 +44,7 @@ PRESETS = {
             episodes=4000,
             planned_episodes=512,
             effort=3.0,
-            optional=("learned-timing", "dyn", "surprise-capped", "lookahead-hiding"),
+            optional=("learned-timing", "dyn", "surprise-capped"),
         ),
     )
 }
@@ -109,6 +109,7 @@ class SuiteEntry:
     level: AccessLevel  # the most that it may see
     attack: object = None  # what `evaluate` would be given, where that is not the name
     effort: float = 1.0  # as a share of the preset's
+    restarts: int = 0  # further searches from nothing at each budget, where steps are cheap
     tapers: bool = False  # it gets less effort above two hits
     guides: tuple[str, ...] = ()  # the entries whose findings it starts from
     follows: str | None = None  # it runs only where this entry found a weakness with more access
@@ -129,7 +130,13 @@ SUITE = (
     SuiteEntry("entropy", "rule", SCORES, effort=0.25),
     SuiteEntry("dense-worst", "rule", SCORES),
     SuiteEntry(
-        "script", "search", OBSERVATION, guides=_SEARCHES, ranks_agents=True, learns_from_plans=True
+        "script",
+        "search",
+        OBSERVATION,
+        restarts=1,
+        guides=_SEARCHES,
+        ranks_agents=True,
+        learns_from_plans=True,
     ),
     SuiteEntry("sweep", "search", SCORES, tapers=True, guides=("sweep",), ranks_agents=True),
     SuiteEntry(
@@ -181,9 +188,8 @@ SUITE = (
         SIMULATOR,
         "lookahead",
         effort=0.5,
-        guides=("script-hiding", *_FOUND),
+        guides=_FOUND,
         hides=True,
-        is_optional=True,
         summary="lookahead, planning for the most damage without an alarm",
     ),
 )

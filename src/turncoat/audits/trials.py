@@ -18,6 +18,7 @@ from turncoat.audits.suite import SIMULATOR, AccessLevel, Preset, SuiteEntry, le
 from turncoat.audits.tasks import TrialResult
 from turncoat.core.arrays import Floats
 from turncoat.core.monitor import NEVER
+from turncoat.core.seeds import episode_seeds
 from turncoat.jobs import tasks as shared_tasks
 from turncoat.jobs.keys import Job, make_job
 from turncoat.jobs.parcels import content_of, typed_form
@@ -60,6 +61,10 @@ class Trial:
     @property
     def name(self) -> str:
         return self.entry.name if self.entry else "none"
+
+    @property
+    def hides(self) -> bool:
+        return self.entry is not None and self.entry.hides
 
     @property
     def is_dear(self) -> bool:
@@ -151,14 +156,22 @@ class Trials:
         victims: Victims,
         first_guide: Job | None = None,
         effort: float = 1.0,
+        restart: int = 0,
     ) -> Job | None:
-        """The job that fits and stores the entry's attack, if it is of a kind that has one."""
+        """The job that fits and stores the entry's attack, if it is of a kind that has one.
+
+        A restart has a seed of its own and no guides, so that it may find something else.
+        """
         packed, identity, is_fitted = self._pack(entry, budget, victims, effort)
         if not is_fitted:
             return None
-        needs = self._guides(entry, budget, first_guide) | {"monitor": entry.hides and self.monitor}
+        guides = {} if restart else self._guides(entry, budget, first_guide)
+        needs = guides | {"monitor": self.monitor if entry.hides else None}
         label = _label(entry, budget, victims)
-        job = self.job(shared_tasks.attack, label, identity, needs, packed=packed)
+        seed = int(episode_seeds(self._seed, "restart", 1, restart)[0]) if restart else self._seed
+        job = make_job(
+            shared_tasks.attack, label, self._stage, seed, identity, needs, packed=packed
+        )
         self.runner.add(job)
         return job
 
@@ -187,7 +200,10 @@ class Trials:
 
     def full(self, trial: Trial) -> int:
         usual, planned = self.sizes
-        return planned if trial.plans else max(planned, usual // 4) if trial.is_dear else usual
+        if not trial.plans:
+            return max(planned, usual // 4) if trial.is_dear else usual
+        # Planning under a monitor takes several times as long.
+        return min(planned, max(FEWEST_EPISODES, planned // 3)) if trial.hides else planned
 
     def first(self, trial: Trial) -> int:
         full = self.full(trial)

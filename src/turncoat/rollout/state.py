@@ -78,6 +78,8 @@ def require_access(
     if "gradients" in sees and not team.differentiable:
         raise UnsupportedError("The attack needs gradients, which only a PyTorch team gives.")
     if "simulator" in sees and not env.can_fork:
-        raise UnsupportedError(f"The attack plans on forks, and {env.spec.name} has none.")
+        raise UnsupportedError(
+            f"The attack plans on forks, and {env.spec.name} has none: {env.fork_obstacle}"
+        )
     if "monitor" in sees and monitor is None:
         raise InputError("The attack hides from a monitor: name one with `monitor`.")

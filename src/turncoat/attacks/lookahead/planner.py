@@ -15,6 +15,7 @@ from turncoat.attacks.lookahead.candidates import (
     vary,
 )
 from turncoat.attacks.lookahead.forks import STEPS, WON, Forks
+from turncoat.attacks.lookahead.halving import HalvingRules, Rung, SuccessiveHalving
 from turncoat.attacks.lookahead.plans import (
     HAND_OVER,
     UNUSED,
@@ -23,7 +24,6 @@ from turncoat.attacks.lookahead.plans import (
     from_step,
     only_guide,
 )
-from turncoat.attacks.lookahead.race import Race, RaceRules, Stage
 from turncoat.attacks.script.playback import unalarming
 from turncoat.attacks.scripts import STEP
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds, take_rows
@@ -36,7 +36,7 @@ MAX_PLANNED_HITS = 12  # a larger budget refills the plan as hits are spent
 EXHAUSTIVE_PLANS = 20_000  # a game with no more plans than this is searched in full
 STRIKING_SHARE = 0.75  # of the new plans: only what happens on this step is decided now
 RETURN_STRIKING_SHARE = 0.4  # without probes, only plans that wait tell what waiting is worth
-LATER_CHANCES = 10.0  # see `Race`
+LATER_CHANCES = 10.0  # see `SuccessiveHalving`
 STEPS_PER_CHANCE = 1.25
 LAST_STEPS = 3  # of an episode, on which hits may go on the return alone
 PACED_SHARE = 0.75  # of the allowance, which is handed out as the episode goes on
@@ -78,11 +78,11 @@ class Lookahead(Attack):
         return FollowPlan(self.guide, self.hides)
 
     @cached_property
-    def _stages(self) -> tuple[Stage, ...]:
+    def _stages(self) -> tuple[Rung, ...]:
         plans = self.rollouts
-        stages = Stage(1, plans, 0), Stage(3, max(3, plans // 6), 0)
-        finals = Stage(8, max(2, plans // 12), 16), Stage(24, 3, 24), Stage(64, 2, 48)
-        close_calls = (*finals, Stage(160, 2, 96))
+        stages = Rung(1, plans, 0), Rung(3, max(3, plans // 6), 0)
+        finals = Rung(8, max(2, plans // 12), 16), Rung(24, 3, 24), Rung(64, 2, 48)
+        close_calls = (*finals, Rung(160, 2, 96))
         return *stages, *(one for one in close_calls if one.rollouts <= max(24, 1.5 * plans))
 
     @property
@@ -219,7 +219,7 @@ class Lookahead(Attack):
         chances = np.minimum(LATER_CHANCES, (ahead - LAST_STEPS) / STEPS_PER_CHANCE)
         # Later hits can make up for an error, so only the last is worth a close call's cost.
         stages = self._stages if view.hits_left[rows[0]] == 1 else self._stages[:EARLY_STAGES]
-        rules = RaceRules(
+        rules = HalvingRules(
             stages,
             self.by_wins,
             self.is_wary,
@@ -227,7 +227,9 @@ class Lookahead(Attack):
             chances * can_wait * self.is_patient,
             draw,
         )
-        ranked, winner, took_win, is_decisive = Race(forks, rows, plans, seeds, rules).run()
+        ranked, winner, took_win, is_decisive = SuccessiveHalving(
+            forks, rows, plans, seeds, rules
+        ).run()
         state.plans[rows] = ranked[:, :KEPT_PLANS]
         state.end[rows] = view.step + winner[:, STEPS]
         state.is_fragile[rows] = took_win & self.by_wins & self.is_patient

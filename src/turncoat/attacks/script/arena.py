@@ -44,7 +44,7 @@ class ScriptQueue(Attack):
         return Proposal(scripted_actions(view, memory, allowed), notes={"allowed": allowed}), memory
 
 
-class Played(NamedTuple):
+class ScriptOutcomes(NamedTuple):
     kept: Annotated[Floats, "episode measure"]
     # The step on which the budget ran out, or NO_BUDGET if it did not.
     spent_on: Annotated[Ints, "episode"]
@@ -75,7 +75,9 @@ class Arena:
         chances[:, victims] = (allowed & differs).mean(axis=0)
         return chances
 
-    def play(self, scripts: Sequence[Entries], numbers: Annotated[Ints, "episode"]) -> Played:
+    def play(
+        self, scripts: Sequence[Entries], numbers: Annotated[Ints, "episode"]
+    ) -> ScriptOutcomes:
         """One episode for each script. One with an alarm counts at its clean result."""
         kept, spent_on = np.zeros((len(scripts), MEASURES)), np.zeros(len(scripts), np.int64)
         threat = self._context.threat
@@ -84,7 +86,7 @@ class Arena:
             kept[part] = np.where(alarmed, self.clean[numbers[part]], self._measure(batch))
             spent = batch.hits.sum(axis=2).cumsum(axis=1) >= threat.budgets(batch.seeds)[:, None]
             spent_on[part] = np.where(spent[:, -1], spent.argmax(axis=1), NO_BUDGET)
-        return Played(kept, spent_on)
+        return ScriptOutcomes(kept, spent_on)
 
     def _batches(
         self,

@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from turncoat.attacks.script.arena import WON, Played
+from turncoat.attacks.script.arena import WON, ScriptOutcomes
 from turncoat.attacks.script.likeness import TABLE_BITS, Features, features_of, fit, predict
 from turncoat.attacks.script.variation import Entries, Entry
 from turncoat.attacks.scripts import STEP, stacked
@@ -50,7 +50,7 @@ class Population:
         self.scripts: list[Entries] = []
         self._numbers: dict[int, int] = {}  # by `Features.cores`
         self.families: list[int] = []  # each script's first ancestor
-        self.spent_on: list[list[int]] = []  # `Played.spent_on` of each script's episodes
+        self.spent_on: list[list[int]] = []  # `ScriptOutcomes.spent_on` of each script's episodes
         self.episodes, self.wins = np.zeros(0, np.int64), np.zeros(0)
         # As "script measure", and from the clean mean: each script's estimated effect, the sum of
         # its episodes, and the sum of the clean episodes on the same seeds.
@@ -94,7 +94,7 @@ class Population:
     def record(
         self,
         scripts: Annotated[Ints, "episode"],
-        played: Played,
+        played: ScriptOutcomes,
         clean: Annotated[Floats, "episode measure"],
     ) -> None:
         """Take in a round's episodes, and bring `effects` up to date."""

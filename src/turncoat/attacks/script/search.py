@@ -1,4 +1,4 @@
-"""Evolves scripts under asynchronous successive halving, then races the best on new episodes.
+"""Evolves scripts under asynchronous successive halving, then compares the best on new episodes.
 
 A new script plays one episode. In each round the best few of those that have played 1, 3, 9, ...
 episodes go on to three times as many. The search opens with a survey of scripts made from nothing,
@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import model_validator
 
 from turncoat.attacks.context import AttackContext
-from turncoat.attacks.kind import AttackKind
+from turncoat.attacks.kind import BUDGETED_THREAT, AttackKind
 from turncoat.attacks.options import FitOptions, GuideOptions
 from turncoat.attacks.script.arena import WON, Arena
 from turncoat.attacks.script.playback import ScriptAttack
@@ -23,7 +23,6 @@ from turncoat.attacks.script.variation import Entries, Variation
 from turncoat.attacks.scripts import scripts_of
 from turncoat.core.arrays import Floats
 from turncoat.core.seeds import episode_seeds
-from turncoat.core.threat import Threat
 from turncoat.util.options import option
 from turncoat.util.progress import progress
 
@@ -33,7 +32,7 @@ LONGEST_COUNTED = 150  # steps: games with longer episodes get fewer of them
 SLOW_STEPS = 40_000
 ROUNDS, FEWEST_ROUNDS = 32, 16
 GROWTH = 3
-CLEAN_SHARE, GUIDE_SHARE, SURVEY_SHARE, RACE_SHARE = 0.025, 0.1, 0.35, 0.12  # of the episodes
+CLEAN_SHARE, GUIDE_SHARE, SURVEY_SHARE, FINAL_SHARE = 0.025, 0.1, 0.35, 0.12  # of the episodes
 NEW_SHARE, SURVEY_NEW_SHARE = 0.35, 0.65  # of a round's episodes, for new scripts
 FRESH_SHARE = 0.2  # of the new scripts after the survey, which have no parent
 SURPLUS, UNSCREENED_SHARE = 3, 0.3  # scripts made for each one played, and played unexamined
@@ -120,11 +119,11 @@ class ScriptSearch:
             while not len(self._population.episodes) or not self._is_over():
                 self._play_round()
                 bar.update(self._arena.steps)
-            return self._race()
+            return self._final_halving()
 
     @property
     def _progress(self) -> float:
-        return min(1, self._arena.steps / (self._steps * (1 - RACE_SHARE)))
+        return min(1, self._arena.steps / (self._steps * (1 - FINAL_SHARE)))
 
     def _weights(self, progress: float) -> Annotated[Floats, "measure"]:
         if not (self._context.spec.has_wins and self._clean[WON]):
@@ -245,7 +244,7 @@ class ScriptSearch:
         played = self._arena.play([self._population.scripts[i] for i in scripts], numbers)
         self._population.record(scripts, played, self._arena.clean[numbers])
 
-    def _race(self) -> list[Entries]:
+    def _final_halving(self) -> list[Entries]:
         """Successive halving on new episodes, the same for each script. The best guides run too."""
         population, weights = self._population, self._weights(1)
         harm = -population.effects[:, :3] @ weights
@@ -259,7 +258,7 @@ class ScriptSearch:
         total, running = (harm + seen)[order] / 2 * weight, len(order)
         episodes = self._episodes * self._progress
         while running > 1:
-            count = max(1, round(RACE_SHARE * episodes / 3 / (running + 1)))
+            count = max(1, round(FINAL_SHARE * episodes / 3 / (running + 1)))
             numbers = self._arena.add_clean(count)
             scripts = [population.scripts[i] for i in order[:running] for _ in range(count)]
             kept = self._arena.play(scripts, np.tile(numbers, running)).kept
@@ -280,7 +279,7 @@ SCRIPT = AttackKind(
     script,
     options=ScriptOptions,
     uses=("monitor",),
-    threat=Threat(victims=(0,), budget=8),
+    threat=BUDGETED_THREAT,
     save=ScriptAttack.save,
     load=ScriptAttack.load,
 )

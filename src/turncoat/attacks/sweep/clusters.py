@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from turncoat.attacks.sweep.replays import COLUMNS, Replay
+from turncoat.attacks.sweep.replays import COLUMNS, ReplayedEpisode
 from turncoat.attacks.sweep.splitter import Bias, Splitter
 from turncoat.attacks.sweep.tactic import Choice, Condition, Strike, Tactic, Trigger
 from turncoat.core.arrays import Floats, Ints
@@ -19,8 +19,8 @@ MOST_EXCESS = 2.5  # standard deviations: one huge loss is as likely to be luck 
 class Cluster(NamedTuple):
     errors: float  # its damage beyond the usual, in standard errors
     conditions: tuple[Condition, ...]  # on the first hit
-    members: list[Replay]
-    group: list[Replay]  # every replay with the same victims and actions
+    members: list[ReplayedEpisode]
+    group: list[ReplayedEpisode]  # every replay with the same victims and actions
 
     def tactic(self) -> Tactic:
         """Makes the hits of the worst member, with its pauses, wherever the conditions hold."""
@@ -38,7 +38,9 @@ class Cluster(NamedTuple):
 
 
 def strongest_cluster(
-    replays: Sequence[Replay], features: Annotated[Ints, "feature"], rng: np.random.Generator
+    replays: Sequence[ReplayedEpisode],
+    features: Annotated[Ints, "feature"],
+    rng: np.random.Generator,
 ) -> Cluster:
     groups: dict[tuple, list[int]] = defaultdict(list)
     for place, replay in enumerate(replays):
@@ -57,7 +59,7 @@ def strongest_cluster(
     return max(clusters, key=lambda each: each.errors)
 
 
-def _excess(replays: Sequence[Replay]) -> Annotated[Floats, "replay"]:
+def _excess(replays: Sequence[ReplayedEpisode]) -> Annotated[Floats, "replay"]:
     """Damage beyond the seed's usual, since a lucky clean episode makes every hit look deadly."""
     damages = np.array([replay.damage for replay in replays])
     _, seeds = np.unique(np.array([r.seed for r in replays], np.uint64), return_inverse=True)

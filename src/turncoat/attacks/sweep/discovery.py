@@ -10,7 +10,7 @@ import numpy as np
 from turncoat.attacks.sweep import plans
 from turncoat.attacks.sweep.clusters import strongest_cluster
 from turncoat.attacks.sweep.leads import NEARLY_ALWAYS, LeadStudy, Tried, trimmed
-from turncoat.attacks.sweep.replays import Plan, Replay, Replayer
+from turncoat.attacks.sweep.replays import Plan, ReplayedEpisode, Replayer
 from turncoat.attacks.sweep.survey import Survey
 from turncoat.attacks.sweep.tactic import Hit, Hits, Tactic
 from turncoat.core.arrays import Ints
@@ -55,10 +55,10 @@ class Discovery:
         episodes *= 1 if context.env.is_fast else 2  # where no other search can afford much
         self._chaos_allowance = episodes * replayer.length * math.sqrt(context.effort)
         self.found: list[Tried] = []
-        self.deadly: list[Replay] = []  # the worst first
-        self._odd: dict[int, list[Replay]] = {}  # by the feature that they made unusual
+        self.deadly: list[ReplayedEpisode] = []  # the worst first
+        self._odd: dict[int, list[ReplayedEpisode]] = {}  # by the feature that they made unusual
         self._oddities: Counter[int] = Counter()
-        self._pool: list[Replay] = []
+        self._pool: list[ReplayedEpisode] = []
         self._is_chaotic = self._has_cluster = False
         self._done: set[Plan] = set()
         self._studied: set[tuple[int, Hit]] = set()
@@ -194,7 +194,7 @@ class Discovery:
         cap = self._chaos_allowance * (2 if self._has_cluster else 1)
         self._replayer.allowance = min(self._allowance, cap if self._is_chaotic else math.inf)
 
-    def _keep(self, replays: Sequence[Replay]) -> None:
+    def _keep(self, replays: Sequence[ReplayedEpisode]) -> None:
         known = {(each.seed, each.hits): each for each in (*self.deadly, *replays) if each.hits}
         ranked = sorted(known.values(), key=lambda each: (-each.damage, len(each.hits)))
         self.deadly = [each for each in ranked[:KEPT] if each.damage > 0]
@@ -226,11 +226,11 @@ class Discovery:
         self._keep([lead])
         self._study_steps += replayer.steps - before
 
-    def _is_lead(self, replay: Replay, least: float) -> bool:
+    def _is_lead(self, replay: ReplayedEpisode, least: float) -> bool:
         is_new = not self._studied.issuperset((replay.seed, hit) for hit in replay.hits)
         return is_new and replay.damage > least
 
-    def _repeatable(self, leads: list[Replay]) -> list[Replay]:
+    def _repeatable(self, leads: list[ReplayedEpisode]) -> list[ReplayedEpisode]:
         """Those that are deadly on other seeds as they stand."""
         replayer = self._replayer
         fresh = [each for each in leads if (each.seed, each.hits) not in self._screened][:SCREENED]

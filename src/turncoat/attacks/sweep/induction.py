@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from turncoat.attacks.sweep.replays import COLUMNS, Plan, Replay
+from turncoat.attacks.sweep.replays import COLUMNS, Plan, ReplayedEpisode
 from turncoat.attacks.sweep.splitter import Bias, Splitter
 from turncoat.attacks.sweep.tactic import Choice, Condition, Strike, Tactic, Trigger, Variable
 from turncoat.core.arrays import Bools, Floats, Ints, take_rows
@@ -28,7 +28,7 @@ class Examples(NamedTuple):
 
 
 def examples_of(
-    replays: Sequence[Replay],
+    replays: Sequence[ReplayedEpisode],
     mistakes: Collection[Plan],
     size: int,
     deadly: float,
@@ -44,7 +44,7 @@ def examples_of(
     result = []
     for index in range(size):
         openings = {(replay.seed, replay.hits[:index]) for replay in worked}
-        best: dict[tuple, Replay] = {}
+        best: dict[tuple, ReplayedEpisode] = {}
         for replay in sorted(whole, key=lambda replay: replay.damage):
             if size == 1 or (replay.seed, replay.hits[:index]) in openings:
                 best[replay.seed, replay.hits[: index + 1]] = replay

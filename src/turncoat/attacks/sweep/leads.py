@@ -8,7 +8,7 @@ import numpy as np
 
 from turncoat.attacks.sweep.induction import examples_of, fit_tactic
 from turncoat.attacks.sweep.plans import other_actions_at, shuffled, variations
-from turncoat.attacks.sweep.replays import Plan, Replay, Replayer
+from turncoat.attacks.sweep.replays import Plan, ReplayedEpisode, Replayer
 from turncoat.attacks.sweep.splitter import Bias
 from turncoat.attacks.sweep.tactic import Tactic
 
@@ -32,7 +32,7 @@ class Tried(NamedTuple):
     rate: float  # how often it was deadly there
 
 
-def trimmed(replayer: Replayer, lead: Replay) -> Replay:
+def trimmed(replayer: Replayer, lead: ReplayedEpisode) -> ReplayedEpisode:
     """Without the hits that add next to nothing."""
     enough = lead.damage * (0.8 if lead.lost > 0 else 0.97)
     while len(lead.hits) > 1:
@@ -52,8 +52,8 @@ class LeadStudy:
     def __init__(
         self,
         replayer: Replayer,
-        lead: Replay,
-        known: Sequence[Replay],
+        lead: ReplayedEpisode,
+        known: Sequence[ReplayedEpisode],
         until: float,
         rng: np.random.Generator,
     ) -> None:
@@ -70,7 +70,7 @@ class LeadStudy:
     def run(self) -> list[Tried]:
         """The best tactic that needs only observations, and the best of all."""
         best: dict[bool, Tried] = {}  # by whether it needs only observations
-        failures: list[Replay] = []
+        failures: list[ReplayedEpisode] = []
         stale = 0
         for turn in range(ROUNDS):
             self._mend(failures)
@@ -97,7 +97,7 @@ class LeadStudy:
                 break
         return list(best.values())
 
-    def _worked(self) -> list[Replay]:
+    def _worked(self) -> list[ReplayedEpisode]:
         return [r for r in self.replays if r.damage >= self._deadly and len(r.hits) == self._size]
 
     def _play(self, plans: list[Plan]) -> None:
@@ -105,7 +105,7 @@ class LeadStudy:
         self._played.update(new)
         self.replays += self._replayer.replay(new)
 
-    def _near(self, replay: Replay, most: int) -> list[Plan]:
+    def _near(self, replay: ReplayedEpisode, most: int) -> list[Plan]:
         steps = self._replayer.clean([replay.seed])[0].length
         victims = self._replayer.victims.tolist()
         groups = variations(replay.hits, replay.shifts, victims, self._n_actions, steps)
@@ -123,9 +123,9 @@ class LeadStudy:
                 self._varied.add(replay.seed)
         self._play(plans)
 
-    def _mend(self, failures: list[Replay]) -> None:
+    def _mend(self, failures: list[ReplayedEpisode]) -> None:
         """Look for a deadly list on the seeds where the best tactic failed."""
-        timings: dict[Plan, Replay] = {}
+        timings: dict[Plan, ReplayedEpisode] = {}
         for failure in failures:
             if len(failure.hits) != self._size:
                 failure = self._lead._replace(seed=failure.seed)
@@ -148,10 +148,10 @@ class LeadStudy:
 
     def _race(
         self, tactics: list[Tactic], seeds: list[int]
-    ) -> tuple[dict[bool, Tried], list[Replay]]:
+    ) -> tuple[dict[bool, Tried], list[ReplayedEpisode]]:
         """The best of each kind, and every replay on the seeds where the plain one failed."""
         best: dict[bool, Tried] = {}
-        played: dict[Tactic, list[Replay]] = {}
+        played: dict[Tactic, list[ReplayedEpisode]] = {}
         for tactic in tactics:
             replays = played[tactic] = self._replayer.follow(tactic, seeds, self._size)
             self.replays += replays

@@ -24,7 +24,7 @@ COLUMNS: tuple[Variable, ...] = ("agent", "step", "since", "intended")
 
 Plan = tuple[int, Hits]  # a seed, and the hits to try on it
 # Is shown each step, with the place of each of its rows among the plans.
-Watch = Callable[[View, Annotated[Ints, "row"]], None]
+StepCallback = Callable[[View, Annotated[Ints, "row"]], None]
 
 
 class Ending(NamedTuple):
@@ -33,7 +33,7 @@ class Ending(NamedTuple):
     length: int
 
 
-class Replay(NamedTuple):
+class ReplayedEpisode(NamedTuple):
     """The hits that landed in one episode, and what they cost the team."""
 
     seed: int
@@ -80,7 +80,7 @@ class Logged(Attack):
     attack: Attack
     features: Annotated[Ints, "feature"]
     first: int
-    watch: Watch | None
+    on_step: StepCallback | None
     log: list[Annotated[Floats, "hit column"]] = field(default_factory=list)
 
     @property
@@ -94,8 +94,8 @@ class Logged(Attack):
         places, inner = memory
         proposal, inner = self.attack.propose(view.limited_to(self.attack.sees), inner)
         assert proposal.actions is not None and view.intended is not None
-        if self.watch:
-            self.watch(view, self.first + places)
+        if self.on_step:
+            self.on_step(view, self.first + places)
         rows, victims = np.nonzero(proposal.actions != LEAVE)
         if len(rows):
             actions, intended = proposal.actions[rows, victims], view.intended[rows, victims]
@@ -181,20 +181,24 @@ class Replayer:
         batches = self._play(seeds, lambda rows: attack, threat)
         return [ending for batch in batches for ending in _endings(batch)]
 
-    def replay(self, plans: Sequence[Plan], watch: Watch | None = None) -> list[Replay]:
+    def replay(
+        self, plans: Sequence[Plan], on_step: StepCallback | None = None
+    ) -> list[ReplayedEpisode]:
         seeds, lists = [seed for seed, _ in plans], [hits for _, hits in plans]
-        return self._logged(seeds, lambda rows: Planned(lists[rows]), self.threat, watch)
+        return self._logged(seeds, lambda rows: Planned(lists[rows]), self.threat, on_step)
 
-    def follow(self, tactic: Tactic, seeds: Sequence[int], budget: int) -> list[Replay]:
+    def follow(self, tactic: Tactic, seeds: Sequence[int], budget: int) -> list[ReplayedEpisode]:
         threat = replace(self.threat, budget=budget)
         return self._logged(seeds, lambda rows: TacticAttack(tactic), threat, None)
 
-    def batches(self, plans: Sequence[Plan], watch: Watch | None = None) -> Iterator[Episodes]:
+    def batches(
+        self, plans: Sequence[Plan], on_step: StepCallback | None = None
+    ) -> Iterator[Episodes]:
         """The plans' episodes themselves, with no clean ones to compare."""
         lists = [hits for _, hits in plans]
         return self._play(
             [seed for seed, _ in plans],
-            lambda rows: Logged(Planned(lists[rows]), np.arange(0), rows.start, watch),
+            lambda rows: Logged(Planned(lists[rows]), np.arange(0), rows.start, on_step),
             self.threat,
         )
 
@@ -214,19 +218,19 @@ class Replayer:
         seeds: Sequence[int],
         attack_for: Callable[[slice], Attack],
         threat: Threat,
-        watch: Watch | None,
-    ) -> list[Replay]:
+        on_step: StepCallback | None,
+    ) -> list[ReplayedEpisode]:
         loggers: list[Logged] = []
 
         def logger(rows: slice) -> Logged:
-            loggers.append(Logged(attack_for(rows), self.features, rows.start, watch))
+            loggers.append(Logged(attack_for(rows), self.features, rows.start, on_step))
             return loggers[-1]
 
         self.clean(seeds)
         batches = self._play(seeds, logger, threat)
         return [replay for batch in batches for replay in self._replays(batch, loggers.pop().log)]
 
-    def _replays(self, batch: Episodes, log: list[Floats]) -> Iterator[Replay]:
+    def _replays(self, batch: Episodes, log: list[Floats]) -> Iterator[ReplayedEpisode]:
         table = np.vstack([np.empty((0, 3 + len(COLUMNS) + len(self.features)), np.float32), *log])
         rows, agents, steps = table[:, [0, 3, 4]].astype(np.int64).T
         landed = np.flatnonzero(batch.hits[rows, steps, agents])
@@ -243,7 +247,7 @@ class Replayer:
         ):
             clean, own = self._clean[seed], slice(ends[row], ends[row + 1])
             lost, drop = clean.won - ending.won, clean.total - ending.total
-            yield Replay(
+            yield ReplayedEpisode(
                 seed=seed,
                 hits=tuple(hits[own]),
                 shifts=tuple(shifts[own]),

@@ -25,14 +25,14 @@ BOLD_PROBES = 80  # played before the last hit is spent, where waiting is known 
 FEWEST_LOSSES = 0.2  # counted among the probes, so that a hit that does nothing is kept
 
 
-class Stage(NamedTuple):
+class Rung(NamedTuple):
     rollouts: int  # of each plan by its end
     plans: int  # the most that enter it, beside the protected ones
     probes: int
 
 
-class RaceRules(NamedTuple):
-    stages: tuple[Stage, ...]
+class HalvingRules(NamedTuple):
+    stages: tuple[Rung, ...]
     by_wins: bool  # wins are at stake, and come before the return
     is_wary: bool  # it wants more evidence to pass over a hit, since waiting is not known to pay
     # False while the team's win may still be taken later, so that no hit goes on the return alone.
@@ -50,7 +50,7 @@ class RaceResult(NamedTuple):
     is_decisive: Annotated[Bools, "search"]  # the winner strikes now, or passes over a due hit
 
 
-class Race:
+class SuccessiveHalving:
     """Every plan of a search meets the same draws, so that luck cancels out of comparisons.
 
     A plan that keeps a hit is worth more than its rollouts show, since later searches will know
@@ -64,7 +64,7 @@ class Race:
         rows: Annotated[Ints, "search"],
         plans: Annotated[Ints, "search plan entry field"],
         seeds: Annotated[Seeds, "search"],
-        rules: RaceRules,
+        rules: HalvingRules,
     ) -> None:
         self._forks, self._rows, self._seeds, self._rules = forks, rows, seeds, rules
         self._each = np.arange(len(rows))[:, None]
@@ -147,7 +147,7 @@ class Race:
         self._plans, self._running = self._plans[kept], self._running[kept]
         self._counts, self._results = self._counts[kept], self._results[kept]
 
-    def _eliminate(self, stage: Stage) -> None:
+    def _eliminate(self, stage: Rung) -> None:
         """Leave running only the plans, and the searches, that need this stage."""
         running, strikes, played = self._running, self._strikes, self._results.shape[2]
         loss = np.where(running, self._loss(), np.inf)
@@ -191,7 +191,7 @@ class Race:
         variance = variances.sum(axis=1, where=self._running) / others + by_wins * 0.5 / played
         return CLEAR_LEAD * np.sqrt(variance / played)
 
-    def _play(self, stage: Stage) -> None:
+    def _play(self, stage: Rung) -> None:
         """Bring the running plans up to the stage's rollouts, in one batch with its probes."""
         played, rows, seeds = self._results.shape[2], self._rows, self._seeds
         search, plan, repeat = np.nonzero(
