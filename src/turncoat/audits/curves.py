@@ -93,7 +93,7 @@ class Curve:
         near = [best, *[other for other in others if is_near(other)][:MOST_RIVALS]]
         # A dear attack gets more only where the break is in doubt.
         worth = [one for one in near if is_open(one) or (len(near) > 1 and not one.is_dear)]
-        most = {one: trials.full(one) // (2 if one.is_dear else 1) for one in worth}
+        most = {one: int(trials.full(one) * (0.5 if one.is_dear else 2)) for one in worth}
         short = [one for one in worth if one.count(SELECTION) < most[one]]
         for trial in short:
             trials.extend(trial, SELECTION, min(2 * trial.count(SELECTION), most[trial]))

@@ -26,8 +26,8 @@ from turncoat.core.seeds import episode_seeds
 from turncoat.util.options import option
 from turncoat.util.progress import progress
 
-# By default, ten episodes for each step, agent and action, within these limits.
-EPISODES_PER_ENTRY, DEFAULT_EPISODES = 10, (6000, 12_000)
+# By default, twenty episodes for each step, agent and action, within these limits.
+EPISODES_PER_ENTRY, DEFAULT_EPISODES = 20, (6000, 12_000)
 LONGEST_COUNTED = 150  # steps: games with longer episodes get fewer of them
 SLOW_STEPS = 40_000
 ROUNDS, FEWEST_ROUNDS = 32, 16
