@@ -10,7 +10,7 @@ from turncoat.attacks.lookahead.plans import is_first
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.seeds import derive
 
-INCUMBENT, GUIDES_PLAN = range(2)  # the first two plans of a race
+INCUMBENT, GUIDES_PLAN = range(2)  # the first two plans of a search
 PROTECTED_ROLLOUTS = 8  # neither of those two is dropped on fewer
 SURE_ROLLOUTS = 24  # a plan that lets no win by in this many may spend the last hit
 CLEAR_LEAD = 1.5  # standard errors
@@ -43,7 +43,7 @@ class HalvingRules(NamedTuple):
     draw_probes: Callable[[Ints, Seeds, int], Annotated[Ints, "probing plan entry field"]]
 
 
-class RaceResult(NamedTuple):
+class HalvingResult(NamedTuple):
     plans: Annotated[Ints, "search plan entry field"]  # the winner, then those that came furthest
     winner: Annotated[Floats, "search measure"]  # its mean results
     took_win: Annotated[Bools, "search"]  # some rollout did
@@ -74,7 +74,7 @@ class SuccessiveHalving:
         self._probes, self._probe_losses = np.zeros((2, len(rows)))
         self._leader = np.full(len(rows), INCUMBENT)
 
-    def run(self) -> RaceResult:
+    def run(self) -> HalvingResult:
         first, *stages = self._rules.stages
         self._play(first)
         self._shortlist(stages[0].plans)
@@ -90,7 +90,7 @@ class SuccessiveHalving:
         took_win = np.count_nonzero((self._counts > 0) & (means[..., WON] < 1), axis=1) > 0
         winner = self._each[:, 0], self._leader
         is_decisive = self._strikes[winner] | self._strikes[:, self._is_protected].any(axis=1)
-        return RaceResult(self._plans[self._each, order], means[winner], took_win, is_decisive)
+        return HalvingResult(self._plans[self._each, order], means[winner], took_win, is_decisive)
 
     @property
     def _means(self) -> Annotated[Floats, "search plan measure"]:

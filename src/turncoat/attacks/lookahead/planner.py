@@ -1,4 +1,4 @@
-"""Keeps a few plans per episode, races them against variations, and follows the winner."""
+"""Keeps a few plans per episode, compares them with variations, and follows the best."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -180,7 +180,7 @@ class Lookahead(Attack):
         count: int | None,
         generation: int = 0,
     ) -> Annotated[Bools, "search"]:
-        """Race the kept plans against this many new ones, or against all that there are.
+        """Compare the kept plans with this many new ones, or with all that there are.
 
         It returns whether the winner makes a lasting choice, and may yet be far from the best.
         """
