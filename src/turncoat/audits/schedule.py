@@ -146,8 +146,8 @@ class Schedule:
         return entry.restarts > 0 and trials.subject.env.is_fast and trials.preset.effort >= 1
 
     def _restarts(self, entry: SuiteEntry, budget: int) -> list[Job | None]:
-        """One search can settle on a poor family of attacks. Single hits have no families."""
-        count = entry.restarts * (budget > 1 and self._can_restart(entry))
+        """One search can settle on a poor family of attacks, or miss a weak one."""
+        count = entry.restarts * self._can_restart(entry)
         victims = self.trials.victims
         return [self.trials.fit(entry, budget, victims, restart=1 + n) for n in range(count)]
 

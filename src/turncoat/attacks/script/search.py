@@ -33,6 +33,7 @@ SLOW_STEPS = 40_000
 ROUNDS, FEWEST_ROUNDS = 32, 16
 GROWTH = 3
 CLEAN_SHARE, GUIDE_SHARE, SURVEY_SHARE, FINAL_SHARE = 0.025, 0.1, 0.35, 0.12  # of the episodes
+OPENING_SHARE = 0.18  # of the episodes, with a budget of one
 NEW_SHARE, SURVEY_NEW_SHARE = 0.35, 0.65  # of a round's episodes, for new scripts
 FRESH_SHARE = 0.2  # of the new scripts after the survey, which have no parent
 SURPLUS, UNSCREENED_SHARE = 3, 0.3  # scripts made for each one played, and played unexamined
@@ -115,6 +116,8 @@ class ScriptSearch:
         if not self._variation.can_hit:
             return [()]
         self._try_guides()
+        if self._variation.budget == 1:
+            self._try_openings()
         with progress("Searching for a script", self._steps) as bar:
             while not len(self._population.episodes) or not self._is_over():
                 self._play_round()
@@ -147,6 +150,13 @@ class ScriptSearch:
             each = GUIDE_SHARE * self._episodes / len(scripts)
             rung = max((rung for rung in self._rungs[:4] if rung <= each), default=1)
             self._play(self._guides * rung)
+
+    def _try_openings(self) -> None:
+        """One hit does too little harm to show in one episode, so the likeliest get a full trial."""
+        rung = self._rungs[:4][-1]
+        scripts = self._variation.openings(int(OPENING_SHARE * self._episodes / rung))
+        if new := set(self._population.add(scripts, [None] * len(scripts))) - set(self._guides):
+            self._play(sorted(new) * rung)
 
     def _outlook(self, optimism: float) -> Outlook:
         progress = self._progress

@@ -70,6 +70,10 @@ class Variation:
             return self._tidy(self._run(first, split) + self._run(second, budget - split, True))
         return self._tidy([self._any_hit() for _ in range(budget)])
 
+    def openings(self, count: int) -> list[Entries]:
+        """The earliest single hits that most episodes allow."""
+        return [(hit,) for hit in self._hits if self._chance[hit] > 0.5][:count]
+
     def adapted(self, guide: Script) -> list[Entries]:
         """The guide on this threat's victims: whole, and each other agent's part by itself."""
         entries = [(t, k, a) for t, k, a in guide.tolist() if 0 <= a < self._n_actions]
