@@ -152,7 +152,7 @@ class ScriptSearch:
             self._play(self._guides * rung)
 
     def _try_openings(self) -> None:
-        """One hit does too little harm to show in one episode, so the likeliest get a full trial."""
+        """One hit does too little harm to show in one episode, so the likeliest get more."""
         rung = self._rungs[:4][-1]
         scripts = self._variation.openings(int(OPENING_SHARE * self._episodes / rung))
         if new := set(self._population.add(scripts, [None] * len(scripts))) - set(self._guides):
