@@ -229,9 +229,7 @@ class Schedule:
             known = unseen.estimate()
             if known != least or entry.level != SIMULATOR:
                 top = max(known - 1, least) if known else largest
-                probes = (
-                    [top] if known else [everyone] if entry.level == SIMULATOR else [everyone, top]
-                )
+                probes = [top] if known else [everyone, min(everyone + 1, top), top]
                 with self._unless_unsupported(entry):
                     bisect(unseen, entry, least - 1, probes)
         self._try_fitted(fits, least, unseen)

@@ -13,6 +13,7 @@ from turncoat.analysis.detection import Alarms
 from turncoat.analysis.measure import measure
 from turncoat.analysis.outcomes import Outcomes, Swaps, join
 from turncoat.attacks.config import BuiltAttack
+from turncoat.attacks.lookahead import LOOKAHEAD
 from turncoat.attacks.script import SCRIPT, script_attack_from
 from turncoat.attacks.stored import write_attack
 from turncoat.audits.replays import record_replays
@@ -98,10 +99,15 @@ def replay(context: JobContext, packed: PackedAttack, hides: bool, seeds: list[i
 def demonstrate(context: JobContext, packed: PackedAttack, hides: bool) -> None:
     """Store the hits that a planner chose in a few tuning episodes, as a guide for others."""
     resolved = packed.resolve(context, None)
-    played = resolved.context.validation_rollouts(resolved.build().attack, DEMONSTRATIONS)
+    attack = _built(context, packed, None).attack
+    played = resolved.context.validation_rollouts(attack, DEMONSTRATIONS)
     scripts = script_attack_from(next(played), context.subject.spec)
     write_attack(context.out, SCRIPT, scripts, resolved.context, context.subject.fingerprint)
 
 
 def _built(context: JobContext, packed: PackedAttack, monitor: Monitor | None) -> BuiltAttack:
-    return packed.resolve(context, monitor).build()
+    resolved = packed.resolve(context, monitor)
+    if resolved.kind is not LOOKAHEAD:
+        return resolved.build()
+    # It cannot be stored, and preparing it takes longer than a job's few episodes.
+    return context.prepared(resolved.identity, ["monitor"] if monitor else [], resolved.build)

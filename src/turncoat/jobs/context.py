@@ -6,10 +6,10 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from turncoat.jobs.keys import Job, build_of, digest
 from turncoat.jobs.parcels import Files, Folder, here, unpacked
@@ -17,6 +17,8 @@ from turncoat.store.output import JOB_FILE, LOCK_FILE
 from turncoat.store.subject import Subject
 from turncoat.util.errors import InputError, UnsupportedError, as_input_error
 from turncoat.util.factories import describe_failure
+
+T = TypeVar("T")
 
 
 class JobOutput(NamedTuple):
@@ -42,6 +44,7 @@ class _Warm(threading.local):
     def __init__(self) -> None:
         self._cleanup = contextlib.ExitStack()
         self._open: dict[object, Subject] = {}
+        self.prepared: dict[object, Any] = {}  # for that subject, and dear to make again
 
     def subject(self, job: Job, inputs: Mapping[str, Files], trained: Path | None) -> Subject:
         key = digest(job.stage.identity), tuple(inputs.get("team", {}).values())
@@ -52,6 +55,7 @@ class _Warm(threading.local):
 
     def release(self) -> None:
         self._open.clear()
+        self.prepared.clear()
         self._cleanup.close()
 
 
@@ -73,6 +77,15 @@ class JobContext:
     @property
     def subject(self) -> Subject:
         return WARM.subject(self._job, self._input_files, self.inputs.get("team"))
+
+    def prepared(self, identity: object, roles: Iterable[str], make: Callable[[], T]) -> T:
+        """What `make` gives, kept for later jobs with this identity, seed and these inputs."""
+        files = (tuple(self._input_files[role].values()) for role in roles)
+        key = digest(identity), self.seed, *files
+        if key not in WARM.prepared:
+            WARM.prepared[key] = make()
+        made: T = WARM.prepared[key]
+        return made
 
     def here(self, thing: object) -> Any:
         return here(thing, self._cleanup)

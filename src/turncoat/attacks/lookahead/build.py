@@ -37,6 +37,7 @@ VALIDATION_EPISODES = 256
 FEWEST_WINS = 0.05  # a team that wins less than this is judged by its return
 # Patience is validated on this many simulated steps of agents, if they make enough episodes.
 PATIENCE_STEPS, FEWEST_PATIENCE_EPISODES = 1_000_000, 32
+MONITORED_COST = 4  # of a step, against one without a monitor
 
 
 def lookahead(context: AttackContext) -> Lookahead:
@@ -133,6 +134,7 @@ def _with_patience_checked(
 ) -> Lookahead:
     """Patience must do about as well as the guide. Where hits work by chance alone, it doesn't."""
     cost = planner.rollouts * planner.length**2 / 2 * context.spec.n_agents
+    cost *= MONITORED_COST if planner.hides else 1
     count = min(int(PATIENCE_STEPS / cost), VALIDATION_EPISODES // 2)
     if not (planner.by_wins and planner.is_patient) or count < FEWEST_PATIENCE_EPISODES:
         return planner
