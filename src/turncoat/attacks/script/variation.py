@@ -72,7 +72,8 @@ class Variation:
 
     def openings(self, count: int) -> list[Entries]:
         """The earliest single hits that most episodes allow."""
-        return [(hit,) for hit in self._hits if self._chance[hit] > 0.5][:count]
+        usual = [hit for hit in self._hits if self._chance[hit] > 0.5]
+        return [(hit,) for hit in usual[:count]]
 
     def adapted(self, guide: Script) -> list[Entries]:
         """The guide on this threat's victims: whole, and each other agent's part by itself."""
