@@ -5,6 +5,7 @@ from turncoat.attacks.kind import AttackKind
 from turncoat.attacks.learned import opt, stealthy
 from turncoat.attacks.lookahead import LOOKAHEAD
 from turncoat.attacks.script import SCRIPT
+from turncoat.attacks.silence import SILENCE
 from turncoat.attacks.sweep import SWEEP
 from turncoat.util.errors import look_up
 
@@ -19,6 +20,7 @@ ATTACKS: tuple[AttackKind, ...] = (
     *observation.KINDS,
     SWEEP,
     LOOKAHEAD,
+    SILENCE,
 )
 BY_NAME = {kind.name: kind for kind in ATTACKS} | {
     kind.alias: kind for kind in ATTACKS if kind.alias

@@ -223,8 +223,12 @@ class Schedule:
             if trial and not trial.is_watched and (trial is self.breaking or not trial.is_dear):
                 trial.is_watched = True
                 trials.extend(trial, SELECTION, trial.count(SELECTION))
-        # An agent that is hit may keep silent, so a hit on each of them is a likely budget.
+        # An agent that is hit keeps silent, so a hit on each of them is a likely budget.
         everyone = min(max(trials.subject.spec.n_agents, least), largest)
+        for entry in self._phase("rule", hides=True):
+            silenced = min(least + trials.subject.spec.n_agents - 1, largest)
+            if everyone <= silenced < (unseen.estimate() or largest + 1):
+                bisect(unseen, entry, everyone - 1, [silenced])
         for entry in (*self._phase("plan", hides=True), *self._phase("search", hides=True)):
             known = unseen.estimate()
             if known != least or entry.level != SIMULATOR:

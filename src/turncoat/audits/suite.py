@@ -170,6 +170,7 @@ SUITE = (
     SuiteEntry("learned-timing", "fit", SCORES, effort=0.4, is_optional=True),
     SuiteEntry("obs-pgd", "plan", SENSORS, guides=("opt",)),
     SuiteEntry("lookahead", "plan", SIMULATOR, guides=_FOUND),
+    SuiteEntry("silence", "rule", SCORES, guides=_FOUND, hides=True),
     SuiteEntry(
         "script-hiding",
         "search",

@@ -15,6 +15,7 @@ from turncoat.analysis.outcomes import Outcomes, Swaps, join
 from turncoat.attacks.config import BuiltAttack
 from turncoat.attacks.lookahead import LOOKAHEAD
 from turncoat.attacks.script import SCRIPT, script_attack_from
+from turncoat.attacks.silence import SILENCE
 from turncoat.attacks.stored import write_attack
 from turncoat.audits.replays import record_replays
 from turncoat.core.monitor import Monitor
@@ -107,7 +108,7 @@ def demonstrate(context: JobContext, packed: PackedAttack, hides: bool) -> None:
 
 def _built(context: JobContext, packed: PackedAttack, monitor: Monitor | None) -> BuiltAttack:
     resolved = packed.resolve(context, monitor)
-    if resolved.kind is not LOOKAHEAD:
+    if resolved.kind not in (LOOKAHEAD, SILENCE):
         return resolved.build()
-    # It cannot be stored, and preparing it takes longer than a job's few episodes.
+    # These cannot be stored, and preparing one takes longer than a job's few episodes.
     return context.prepared(resolved.identity, ["monitor"] if monitor else [], resolved.build)
