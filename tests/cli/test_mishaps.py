@@ -149,6 +149,8 @@ def test_a_name_that_cannot_be_stored_is_refused_at_once(name):
 def test_a_full_log_does_not_stop_the_work(monkeypatch):
     with Path("/dev/full").open("wb", buffering=0) as full:
         monkeypatch.setattr(console, "_file", io.TextIOWrapper(full, write_through=True))
+        # Rich keeps what it could not write, and would say it in a later test.
+        monkeypatch.setattr(console._thread_locals, "buffer", [])
         assert result_of("evaluate", "teams/vdn", "--attack", "attacks/opt", "--episodes", 2)
 
 

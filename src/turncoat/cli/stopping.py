@@ -56,6 +56,8 @@ def tidy_process() -> Iterator[None]:
         stream.reconfigure(errors="replace")
     try:
         yield
+    except StoppedError:
+        sys.exit(INTERRUPTED)
     except OSError as error:
         complain(f"Error: {explain(error)}")
         sys.exit(BAD_INPUT)

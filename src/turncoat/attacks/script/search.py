@@ -34,6 +34,7 @@ ROUNDS, FEWEST_ROUNDS = 32, 16
 GROWTH = 3
 CLEAN_SHARE, GUIDE_SHARE, SURVEY_SHARE, FINAL_SHARE = 0.025, 0.1, 0.35, 0.12  # of the episodes
 OPENING_SHARE = 0.18  # of the episodes, with a budget of one
+OPENING_SEARCH = 2000  # episodes: a shorter search needs them all for its survey
 NEW_SHARE, SURVEY_NEW_SHARE = 0.35, 0.65  # of a round's episodes, for new scripts
 FRESH_SHARE = 0.2  # of the new scripts after the survey, which have no parent
 SURPLUS, UNSCREENED_SHARE = 3, 0.3  # scripts made for each one played, and played unexamined
@@ -116,7 +117,7 @@ class ScriptSearch:
         if not self._variation.can_hit:
             return [()]
         self._try_guides()
-        if self._variation.budget == 1:
+        if self._variation.budget == 1 and self._episodes >= OPENING_SEARCH:
             self._try_openings()
         with progress("Searching for a script", self._steps) as bar:
             while not len(self._population.episodes) or not self._is_over():
