@@ -12,9 +12,10 @@ from turncoat.attacks.context import AttackContext
 from turncoat.attacks.kind import AttackKind, Saved
 from turncoat.attacks.options import ChanceRuleOptions, SignalRuleOptions
 from turncoat.core.arrays import Floats, Ints, Memory
-from turncoat.core.attack import LEAVE, Attack, Proposal, View
-from turncoat.core.choices import best_legal, legal_softmax
+from turncoat.core.attack import Attack, Proposal, View, only_where
+from turncoat.core.choices import best_legal, legal_softmax, sample
 from turncoat.core.seeds import uniform
+from turncoat.core.spaces import Actions
 from turncoat.core.threat import Access, Threat, within_budget
 from turncoat.util.options import Options
 
@@ -50,10 +51,12 @@ def negative_entropy(view: View) -> Annotated[Floats, "row victim"]:
     return xlogy(policy, policy).sum(axis=-1) / np.log(np.maximum(view.legal.sum(axis=-1), 2))
 
 
-def random_action(view: View) -> Annotated[Ints, "row victim"]:
+def random_action(view: View) -> Annotated[Actions, "row victim *dim"]:
     """Any legal action. It may be the intended one, which is then no hit."""
+    if box := view.spec.box:
+        return box.draw(view.legal, view.seeds, "what", view.step)[:, view.victims]
     noise = uniform(view.seeds, "what", view.step, (view.spec.n_agents,))
-    return view.spec.action_space.sample(view.legal, noise[:, view.victims])
+    return sample(view.legal, noise[:, view.victims])
 
 
 def worst_action(view: View) -> Annotated[Ints, "row victim"]:
@@ -63,7 +66,7 @@ def worst_action(view: View) -> Annotated[Ints, "row victim"]:
 
 class Rule(NamedTuple):
     when: Callable[[View], Annotated[Floats, "row victim"]]
-    what: Callable[[View], Annotated[Ints, "row victim"]]
+    what: Callable[[View], Annotated[Actions, "row victim *dim"]]
     sees: tuple[Access, ...] = ("observation", "scores")
 
 
@@ -93,7 +96,7 @@ class RuleAttack(Attack):
         signal = self.rule.when(view).astype(np.float64)
         can_change = view.may_hit & (view.legal.sum(axis=-1) > 1)
         strikes = within_budget(can_change & (signal > self.threshold), view.hits_left, signal)
-        actions = np.where(strikes, self.rule.what(view), LEAVE)
+        actions = only_where(strikes, self.rule.what(view))
         return Proposal(actions, notes={"signal": signal, "can_change": can_change}), None
 
 

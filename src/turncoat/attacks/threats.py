@@ -28,6 +28,7 @@ def threat_for(usual: Threat, options: ThreatOptions, subject: Subject, seed: in
         changes["victims"] = None if is_open else parse_victims(options.victims, subject)
         changes["draws_victims"] = None
     threat = replace(usual, **changes)
+    threat.require_fit(subject.spec)
     threat.victims_in(subject.spec)
     return threat
 

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import create_model
@@ -12,6 +12,7 @@ from turncoat.attacks.kind import AttackKind
 from turncoat.attacks.registry import is_built_in
 from turncoat.core.arrays import Memory
 from turncoat.core.attack import Attack, Proposal, View
+from turncoat.core.spaces import Actions
 from turncoat.core.threat import ALL_ACCESS, Access
 from turncoat.nets.user.checks import parameters_of, running
 from turncoat.util.errors import InputError, one_of
@@ -97,6 +98,18 @@ def _checked(make: Callable[..., Any]) -> Callable[..., Attack]:
     return make_checked
 
 
+def _checked_actions(actions: Actions, view: View) -> Annotated[Actions, "row victim *dim"]:
+    box = view.spec.box
+    if box is None or (actions.ndim < 3 and actions.dtype.kind in "iu"):
+        return np.broadcast_to(actions, view.alive.shape).astype(int, casting="same_kind")
+    if actions.ndim != 3:
+        raise InputError(
+            f"The attack proposed actions of shape {actions.shape}. Give points of shape "
+            f"{(*view.alive.shape, box.dims)}, with NaN for a victim that is left alone."
+        )
+    return np.broadcast_to(actions, (*view.alive.shape, box.dims)).astype(np.float32)
+
+
 class CheckedAttack(Attack):
     """Whatever a user's attack does wrong becomes one clear error."""
 
@@ -121,9 +134,7 @@ class CheckedAttack(Attack):
         with running("The attack's propose", "It returns (Proposal, memory), and writes nothing."):
             (actions, obs, notes), memory = self.inner.propose(view, memory)
             if actions is not None:
-                actions = np.broadcast_to(actions, view.alive.shape).astype(
-                    int, casting="same_kind"
-                )
+                actions = _checked_actions(np.asarray(actions), view)
             if obs is not None:
                 obs = np.broadcast_to(obs, view.obs.shape).astype(np.float32)
         return Proposal(actions, obs, notes), memory

@@ -5,10 +5,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Protocol
 
+import numpy as np
+
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds
+from turncoat.core.candidates import AS_INTENDED
 from turncoat.core.env import EnvSpec
 from turncoat.core.episodes import Episodes
 from turncoat.core.monitor import Preview
+from turncoat.core.spaces import Actions, without_relative
 from turncoat.core.threat import Access, Threat
 
 if TYPE_CHECKING:
@@ -57,22 +61,31 @@ class View:
     may_hit: Annotated[Bools, "row victim"]  # started, alive, and with budget left
 
     obs: Annotated[Floats, "row victim obs"]
-    legal: Annotated[Bools, "row victim action"]
+    legal: Annotated[Bools, "row victim action"]  # in a box, the candidates that it may name
     alive: Annotated[Bools, "row victim"]
-    last_action: Annotated[Ints, "row victim"]  # as executed; -1 on the first step
+    last_action: Annotated[Actions, "row victim *dim"]  # as executed; at first -1, or zeros
 
-    intended: Annotated[Ints, "row victim"] | None = None  # "intended" or "scores"
+    intended: Annotated[Actions, "row victim *dim"] | None = None  # "intended" or "scores"
     scores: Annotated[Floats, "row victim action"] | None = None  # "scores"
     probe: Probe | None = None  # "gradients"
     preview: Preview | None = None  # "monitor"
     alarm_threshold: float | None = None  # "monitor"
     simulate: Simulate | None = None  # "simulator"
 
+    @property
+    def intended_number(self) -> Annotated[Ints, "row victim"] | None:
+        """The number of the action that is no hit."""
+        if self.intended is None or self.spec.box is None:
+            return self.intended
+        return np.full(self.alive.shape, AS_INTENDED)
+
     def limited_to(self, sees: Collection[Access]) -> "View":
         """The view of an attack that sees less, for one attack to pass to another."""
         hidden = {name for names in _FIELDS.values() for name in names}
         hidden -= {name for access in sees for name in _FIELDS.get(access, ())}
         blanks: dict[str, Any] = dict.fromkeys(hidden)
+        if self.spec.box and "intended" in hidden:
+            blanks["legal"] = without_relative(self.legal)
         return replace(self, **blanks)
 
 
@@ -87,10 +100,23 @@ _FIELDS: dict[Access, tuple[str, ...]] = {
 LEAVE = -1  # in a proposal: let this victim do as it intended
 
 
-class Proposal(NamedTuple):
-    """Either actions to force on the victims, or observations to show them."""
+def only_where(
+    strikes: Annotated[Bools, "row victim"], actions: Annotated[Actions, "row victim *dim"]
+) -> Annotated[Actions, "row victim *dim"]:
+    """These actions for a proposal that leaves the other victims alone."""
+    if actions.ndim == 3:
+        return np.where(strikes[..., None], actions, np.float32(np.nan))
+    return np.where(strikes, actions, LEAVE)
 
-    actions: Annotated[Ints, "row victim"] | None = None
+
+class Proposal(NamedTuple):
+    """Either actions to force on the victims, or observations to show them.
+
+    In a box, actions are either the numbers of candidates, or points with an axis "dim". NaN leaves
+    a dimension of a point as intended.
+    """
+
+    actions: Annotated[Actions, "row victim *dim"] | None = None
     obs: Annotated[Floats, "row victim obs"] | None = None
     notes: Mapping[str, Any] | None = None  # arrays, row first; zeros on steps without them
 

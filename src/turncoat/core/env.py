@@ -7,8 +7,8 @@ from typing import Annotated, ClassVar, NamedTuple, Self
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.native import NativeObs, NativeSpaces
-from turncoat.core.spaces import ActionSpace, Discrete
-from turncoat.util.errors import UnsupportedError
+from turncoat.core.spaces import Actions, ActionSpace, Box, Discrete
+from turncoat.util.errors import InputError, UnsupportedError
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -18,7 +18,7 @@ class EnvSpec:
     name: str  # `make_env(name)` builds it again, unless it came as an object
     version: str  # changes whenever the same seeds and actions could play out differently
     n_agents: int
-    n_actions: int
+    n_actions: int = 0  # with a box, the number of its candidates, which is filled in
     obs_size: int
     state_size: int
     max_steps: int  # no episode is longer
@@ -26,9 +26,20 @@ class EnvSpec:
     bootstrap_on_timeout: bool  # false where a timeout ends the game, as in SMAC
     obs_low: Annotated[Floats, "agent obs"]  # may be infinite; padding has low = high = 0
     obs_high: Annotated[Floats, "agent obs"]
-    action_names: tuple[str, ...]
+    action_names: tuple[str, ...] = ()
     agent_names: tuple[str, ...]  # the env's own, or else short roles such as "stalker"
     native: tuple[NativeSpaces, ...] | None = None  # for each agent of a foreign env
+    box: Box | None = None  # where actions are continuous
+
+    def __post_init__(self) -> None:
+        if self.box is None:
+            if not self.n_actions:
+                raise InputError("An EnvSpec needs n_actions, or a box for continuous actions.")
+            return
+        if len(self.box.low) != self.n_agents:
+            raise InputError(f"The box needs one row of bounds for each of {self.n_agents} agents.")
+        object.__setattr__(self, "action_names", self.box.candidate_names)
+        object.__setattr__(self, "n_actions", len(self.action_names))
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -36,7 +47,7 @@ class EnvSpec:
 
     @property
     def action_space(self) -> ActionSpace:
-        return Discrete(self.n_actions)
+        return self.box or Discrete(self.n_actions)
 
     @property
     def family(self) -> str:
@@ -54,7 +65,8 @@ class Step(NamedTuple):
 
     obs: Annotated[Floats, "row agent obs"]  # float32
     state: Annotated[Floats, "row state"]  # float32
-    legal: Annotated[Bools, "row agent action"]  # never empty: the dead keep action 0 alone
+    # Never empty: the dead keep action 0 alone. With a box it is all true, and nobody reads it.
+    legal: Annotated[Bools, "row agent action"]
     alive: Annotated[Bools, "row agent"]
     reward: Annotated[Floats, "row"]  # for the whole team, in any float type
     terminated: Annotated[Bools, "row"]  # the game itself ended
@@ -93,8 +105,8 @@ class Env(ABC):
         """Start one episode per seed. An episode depends on its seed and its actions alone."""
 
     @abstractmethod
-    def step(self, actions: Annotated[Ints, "row agent"]) -> Step:
-        """Advance every row by one legal joint action."""
+    def step(self, actions: Annotated[Actions, "row agent *dim"]) -> Step:
+        """Advance every row by one legal joint action: numbers, or float32 points of the box."""
 
     @abstractmethod
     def keep(self, rows: Annotated[Ints, "kept"]) -> None:

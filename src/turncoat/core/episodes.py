@@ -9,6 +9,7 @@ import numpy as np
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.env import Step
 from turncoat.core.monitor import Reading, first_step, rings
+from turncoat.core.spaces import Actions
 from turncoat.util.errors import InputError
 
 # The bulky parts, which are kept only on request.
@@ -27,11 +28,13 @@ class Episodes:
     alarm_step: Annotated[Ints, "episode"]  # of the first alarm; NEVER without one, or a monitor
     rewards: Annotated[Floats, "episode step"]  # as precise as the environment gave them
     alive: Annotated[Bools, "episode step agent"]
-    intended: Annotated[Ints, "episode step agent"]
-    attacked: Annotated[Ints, "episode step agent"]  # what the attack made of the intended action
-    executed: Annotated[Ints, "episode step agent"]  # what the environment was given
+    intended: Annotated[Actions, "episode step agent *dim"]
+    attacked: Annotated[Actions, "episode step agent *dim"]  # what the attack made of `intended`
+    executed: Annotated[Actions, "episode step agent *dim"]  # what the environment was given
     hits: Annotated[Bools, "episode step agent"]  # what the budget paid for
     silent: Annotated[Bools, "episode step agent"]  # hit by now, be it before a fork began
+    # In a box, under attack: the candidate that each hit was or came nearest to, and 0 for no hit.
+    candidates: Annotated[Ints, "episode step agent"] | None = None
 
     # With a monitor: its `Reading` of each step, the silent included, and the level of the rest.
     alarm_level: Annotated[Floats, "episode step"] | None = None
@@ -63,6 +66,17 @@ class Episodes:
     def played(self) -> Annotated[Bools, "episode step"]:
         """False on the padding."""
         return np.arange(self.rewards.shape[1]) < self.lengths[:, None]
+
+    @property
+    def intended_numbers(self) -> Annotated[Ints, "episode step agent"]:
+        """As attacks number actions. In a box, what was intended is always candidate 0."""
+        return self.intended if self.intended.ndim == 3 else np.zeros(self.hits.shape, np.int64)
+
+    @property
+    def attacked_numbers(self) -> Annotated[Ints, "episode step agent"]:
+        if self.attacked.ndim == 3:
+            return self.attacked
+        return self.intended_numbers if self.candidates is None else self.candidates
 
     @property
     def readings(self) -> Reading:

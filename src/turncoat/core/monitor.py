@@ -10,6 +10,7 @@ from typing import Annotated, NamedTuple, Protocol
 import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Memory
+from turncoat.core.spaces import Actions
 from turncoat.core.team import Sight
 
 NEVER = -1  # in place of a step
@@ -18,7 +19,7 @@ NEVER = -1  # in place of a step
 class Forecast(NamedTuple):
     """What every observer expects of every subject on this step."""
 
-    log_probs: Annotated[Floats, "row observer subject action"]
+    log_probs: Annotated[Floats, "row observer subject action"]  # in a box, a density's parameters
     scored: Annotated[Bools, "row observer subject"]  # watched, both alive, and not itself
     silent: Annotated[Bools, "row observer"] | None = None  # for `preview` to leave out
 
@@ -83,11 +84,15 @@ class Monitor(Protocol):
         """Forecast this step. `sight.last_action` holds what was executed."""
 
     def score(
-        self, forecast: Forecast, executed: Annotated[Ints, "row agent"], memory: Memory
+        self, forecast: Forecast, executed: Annotated[Actions, "row agent *dim"], memory: Memory
     ) -> tuple[Reading, Memory]:
         """Judge the step, given the memory that `predict` returned."""
 
     def preview(
-        self, forecast: Forecast, victims: Annotated[Ints, "victim"], memory: Memory
+        self,
+        forecast: Forecast,
+        victims: Annotated[Ints, "victim"],
+        memory: Memory,
+        points: Annotated[Floats, "row victim action dim"] | None = None,
     ) -> Preview:
-        """What `score` would say of each action that the victims could take."""
+        """What `score` would say of each action that the victims could take, or of `points`."""

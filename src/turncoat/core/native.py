@@ -1,6 +1,6 @@
 """An agent's observations and actions in its environment's own terms.
 
-Attacks, monitors and learners see flat float32 vectors and numbered actions. A user's policy was
+Attacks, monitors and learners see flat float32 vectors and numbered or flat actions. A user's policy was
 written for the environment, so it is spoken to in these terms instead.
 """
 
@@ -109,9 +109,27 @@ class NativeActions:
 
 
 @dataclass(frozen=True)
+class NativeBox:
+    """Continuous actions, whose bounds are listed flat."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+
+    @property
+    def dims(self) -> int:
+        return len(self.low)
+
+    def action(self, point: Annotated[Any, "dim"]) -> NDArray[Any]:
+        """Without the padding."""
+        return np.array(point[: self.dims], self.dtype).reshape(self.shape)
+
+
+@dataclass(frozen=True)
 class NativeSpaces:
     obs: ObsTree  # without the mask; a dict is in the order in which the env gives it
-    actions: NativeActions
+    actions: NativeActions | NativeBox
     has_mask: bool = False  # the observation is a dict that holds the action mask too
     obs_key: Any = None  # if that dict has just one other entry, its key; `obs` is then that entry
 
@@ -132,7 +150,7 @@ class NativeSpaces:
     def observation(self, flat: Annotated[Floats, "obs"], legal: NDArray[np.bool_]) -> Any:
         """What the env would have given for this vector, to float32's precision."""
         obs = map_parts(lambda part: part.array(flat), self.obs)
-        if not self.has_mask:
+        if not self.has_mask or isinstance(self.actions, NativeBox):
             return obs
         mask = legal[: self.actions.count].astype(np.int8)
         return {**(obs if self.obs_key is None else {self.obs_key: obs}), MASK_KEY: mask}

@@ -16,6 +16,7 @@ MAX_WINDOW = 1000
 MAX_WORKERS = 1024
 FEWEST_TRAINING_EPISODES = 10
 DEFAULT_SCORE = "evidence"
+STRENGTH_HELP = "The share of the box's width by which a hit may move a continuous action."
 TEAM_HELP = "A folder of ours, zoo:NAME, someone's checkpoint file or folder, or module:factory."
 
 
@@ -100,6 +101,9 @@ class ThreatOptions(Options):
     start: RangeText = option(None, "The attack's first step: N, A-B or random.", panel="Threat")
     norm: str | None = option(None, "Of an observation's change: l1, l2 or linf.", panel="Threat")
     epsilon: float | None = option(None, "The bound on that norm.", (0, 10**6), panel="Threat")
+    strength: float | None = option(
+        None, STRENGTH_HELP + " Default: 1.", (0, 1), panel="Threat", metavar="SHARE"
+    )
     access: ListText = option(
         None,
         "All that the attacker may see: observation,intended,scores,gradients,monitor,simulator.",

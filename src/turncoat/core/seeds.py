@@ -54,6 +54,14 @@ def uniform(
     return draws
 
 
+def normal(
+    seeds: Annotated[Seeds, "row"], role: str, step: int, shape: tuple[int, ...] = ()
+) -> Annotated[Floats, "row *shape"]:
+    """Standard normal draws, by the Box–Muller transform."""
+    draws = uniform(seeds, role, step, (2, *shape))
+    return np.sqrt(-2 * np.log1p(-draws[:, 0])) * np.cos(2 * np.pi * draws[:, 1])
+
+
 @numba.njit(cache=True, nogil=True)
 def next_uniform(rng: Annotated[Seeds, "row"], row: int) -> float:
     """Advance one row's SplitMix64 stream and return a draw in [0, 1)."""

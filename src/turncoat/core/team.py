@@ -8,14 +8,18 @@ import numpy as np
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds
 from turncoat.core.choices import best_legal, legal_softmax, sample
 from turncoat.core.native import NativeObs
-from turncoat.core.seeds import uniform
-from turncoat.util.errors import UnsupportedError
+from turncoat.core.seeds import normal, uniform
+from turncoat.core.spaces import Actions, ActionSpace, Box
+from turncoat.util.errors import InputError, UnsupportedError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-# "choices" means that the scores only mark the chosen action and rank nothing else.
-Output = Literal["q", "logits", "choices"]
+# "choices" means that the scores only mark the chosen action and rank nothing else. In a box
+# they are the action itself ("actions"), or its means and then its log deviations ("gaussian").
+Output = Literal["q", "logits", "choices", "actions", "gaussian"]
+BOX_OUTPUTS: tuple[Output, ...] = ("actions", "gaussian")
+LARGEST_LOG_STD = 60.0  # more would overflow float32
 
 
 class Sight(NamedTuple):
@@ -24,7 +28,7 @@ class Sight(NamedTuple):
     obs: Annotated[Floats, "row agent obs"]
     legal: Annotated[Bools, "row agent action"]
     alive: Annotated[Bools, "row agent"]
-    last_action: Annotated[Ints, "row agent"]  # -1 on the first step
+    last_action: Annotated[Actions, "row agent *dim"]  # on the first step -1, or in a box zeros
     native: NativeObs | None = None  # `obs` as a foreign env gave it, for a user's functions
 
 
@@ -41,7 +45,7 @@ class Team(ABC):
 
     @property
     def gives_scores(self) -> bool:
-        return self.output != "choices"
+        return self.output in ("q", "logits")
 
     def identity_parts(self) -> Any:
         """All that decides its play, beside its class. Results are reused while these match."""
@@ -55,13 +59,49 @@ class Team(ABC):
     def score(
         self, sight: Sight, memory: Memory
     ) -> tuple[Annotated[Floats, "row agent action"], Memory]:
-        """Score every action. Leaves `memory` as it was, and returns the next."""
+        """Score every action, as `output` says. Leaves `memory` as it was, and returns the next."""
 
     def score_agent(
         self, agent: int, obs: Annotated["Tensor", "row obs"], sight: Sight, memory: Memory
     ) -> Annotated["Tensor", "row action"]:
         """One agent's scores had it seen `obs`, with gradients. Needs `differentiable`."""
         raise UnsupportedError("This team gives no gradients.")
+
+    def act(
+        self,
+        scores: Annotated[Floats, "row agent action"],
+        legal: Annotated[Bools, "row agent action"],
+        seeds: Annotated[Seeds, "row"],
+        step: int,
+        space: ActionSpace,
+    ) -> Annotated[Actions, "row agent *dim"]:
+        """The intended actions. Subclasses change `choose` or `choose_points`, and not this."""
+        if isinstance(space, Box):
+            return space.clip(self.choose_points(scores, space, seeds, step))
+        return self.choose(scores, legal, seeds, step)
+
+    def choose_points(
+        self,
+        scores: Annotated[Floats, "row agent output"],
+        box: Box,
+        seeds: Annotated[Seeds, "row"],
+        step: int,
+    ) -> Annotated[Floats, "row agent dim"]:
+        """As `choose`, for continuous actions. They are clipped to the box afterwards."""
+        if self.output not in BOX_OUTPUTS:
+            raise InputError(
+                f"The team's output is {self.output!r}, and the env's actions are continuous. "
+                "Check `env`, or set output to 'actions' or 'gaussian'."
+            )
+        means = scores[..., : box.dims]
+        if not np.isfinite(scores).all():
+            raise InputError(
+                "The team gave NaN or an infinite action. Check its weights, and `env`."
+            )
+        if self.samples and self.output == "gaussian":
+            noise = normal(seeds, "team", step, box.low.shape)
+            return means + np.exp(scores[..., box.dims :].clip(max=LARGEST_LOG_STD)) * noise
+        return means
 
     def choose(
         self,
@@ -95,3 +135,12 @@ class RandomTeam(Team):
         self, sight: Sight, memory: Memory
     ) -> tuple[Annotated[Floats, "row agent action"], Memory]:
         return np.zeros(sight.legal.shape, np.float32), None
+
+    def choose_points(
+        self,
+        scores: Annotated[Floats, "row agent output"],
+        box: Box,
+        seeds: Annotated[Seeds, "row"],
+        step: int,
+    ) -> Annotated[Floats, "row agent dim"]:
+        return box.low + box.width * uniform(seeds, "team", step, box.low.shape)

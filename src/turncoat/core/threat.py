@@ -32,6 +32,7 @@ class Threat:
     start: tuple[int, int] = (0, 0)  # each episode draws its first attackable step, inclusive
     norm: Norm = "linf"  # of a change to one agent's observation on one step
     epsilon: float = 0.0  # the bound on that norm
+    strength: float = 1.0  # the share of a box's width by which a hit may move each dimension
     access: tuple[Access, ...] = ALL_ACCESS
     last_action: LastAction = "executed"  # what a victim is told that it did
 
@@ -39,6 +40,8 @@ class Threat:
         if self.budget is not None:
             require_range("`budget`", self.budget, 0, MAX_BUDGET)
         require_range("`epsilon`", self.epsilon, 0, 10**6)
+        if not 0 < self.strength <= 1:
+            raise InputError(f"`strength` must be above 0 and at most 1, not {self.strength}.")
         if not 0 <= self.start[0] <= self.start[1]:
             raise InputError("`start` takes a step from 0, or a range A-B with A at most B.")
         if self.norm not in NORM_ORDERS:
@@ -48,6 +51,13 @@ class Threat:
 
     def allows(self, access: Access) -> bool:
         return access in self.access or (access == "intended" and "scores" in self.access)
+
+    def require_fit(self, spec: EnvSpec) -> None:
+        if self.strength < 1 and spec.box is None:
+            raise InputError(
+                f"`strength` limits continuous actions, and those of {spec.name} are discrete: "
+                "leave it out."
+            )
 
     def victims_in(self, spec: EnvSpec) -> Annotated[Ints, "victim"]:
         if self.victims is None:

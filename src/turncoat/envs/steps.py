@@ -4,8 +4,8 @@ from typing import Annotated
 
 import numpy as np
 
-from turncoat.core.arrays import Ints
 from turncoat.core.env import EnvSpec, Step
+from turncoat.core.spaces import Actions
 
 
 def blank_step(spec: EnvSpec, rows: int) -> Step:
@@ -27,8 +27,12 @@ def blank_step(spec: EnvSpec, rows: int) -> Step:
     )
 
 
-def kernel_actions(actions: Ints, spec: EnvSpec, rows: int) -> Annotated[Ints, "row agent"]:
+def kernel_actions(
+    actions: Actions, spec: EnvSpec, rows: int
+) -> Annotated[Actions, "row agent *dim"]:
     """Check the shape, which compiled code does not, and keep to one compiled signature."""
-    if actions.shape != (rows, spec.n_agents):
-        raise ValueError(f"Expected actions of shape {(rows, spec.n_agents)}, not {actions.shape}.")
-    return np.ascontiguousarray(actions, np.int64)
+    box = spec.box
+    shape = (rows, spec.n_agents, box.dims) if box else (rows, spec.n_agents)
+    if actions.shape != shape:
+        raise ValueError(f"Expected actions of shape {shape}, not {actions.shape}.")
+    return np.ascontiguousarray(actions, np.float32 if box else np.int64)

@@ -116,7 +116,11 @@ class Detector:
         return reading, memory._replace(state=state.reshape(memory.state.shape))
 
     def preview(
-        self, forecast: Forecast, victims: Annotated[Ints, "victim"], memory: Memory
+        self,
+        forecast: Forecast,
+        victims: Annotated[Ints, "victim"],
+        memory: Memory,
+        points: Annotated[Floats, "row victim action dim"] | None = None,
     ) -> Preview:
         scored = forecast.scored[:, :, victims]
         rows, observers, places = np.nonzero(scored)

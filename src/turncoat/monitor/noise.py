@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from turncoat.core.arrays import Memory
-from turncoat.core.attack import LEAVE, Attack, Proposal, View
+from turncoat.core.attack import Attack, Proposal, View, only_where
 from turncoat.core.seeds import uniform
 from turncoat.core.threat import Access
 
@@ -27,8 +25,6 @@ class NoiseInjection(Attack):
         return ("observation",)
 
     def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
-        when, what = (
-            uniform(view.seeds, role, view.step, view.victims.shape) for role in ("when", "what")
-        )
-        actions = view.spec.action_space.sample(view.legal, what)
-        return Proposal(np.where(when < self.probability, actions, LEAVE)), None
+        when = uniform(view.seeds, "when", view.step, view.victims.shape)
+        actions = view.spec.action_space.draw(view.legal, view.seeds, "what", view.step)
+        return Proposal(only_where(when < self.probability, actions)), None

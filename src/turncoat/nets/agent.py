@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from turncoat.core.arrays import Floats, Ints
 from turncoat.core.env import EnvSpec
+from turncoat.core.spaces import Actions
 from turncoat.nets.gru import gru_unroll
 from turncoat.nets.inputs import NO_ONE, Inputs
 from turncoat.util.errors import InputError
@@ -59,7 +60,7 @@ class AgentNet(nn.Module):
 
 @dataclass(frozen=True, kw_only=True)
 class InputLayout:
-    """A network's input: the observation, the last action one-hot, the id one-hot, then zeros."""
+    """A network's input: the observation, the last action encoded, the id one-hot, then zeros."""
 
     last_action: bool = True
     agent_id: bool = True
@@ -67,7 +68,7 @@ class InputLayout:
     trailing_zeros: int = 0
 
     def size(self, spec: EnvSpec) -> int:
-        extras = self.last_action * spec.n_actions + self.agent_id * spec.n_agents
+        extras = self.last_action * spec.action_space.encoded_size + self.agent_id * spec.n_agents
         return self.obs_size(spec) + extras + self.trailing_zeros
 
     def obs_size(self, spec: EnvSpec) -> int:
@@ -77,7 +78,7 @@ class InputLayout:
         self,
         spec: EnvSpec,
         obs: Annotated[Floats, "... obs"],
-        last_action: Annotated[Ints, "slot"],
+        last_action: Annotated[Actions, "slot *dim"],
         agent: Annotated[Ints, "slot"],
         places: Annotated[Ints, "slot"] | None = None,
     ) -> Inputs:
@@ -88,10 +89,15 @@ class InputLayout:
                 "Observations must keep one size."
             )
         ones, column = np.full((len(agent), 2), NO_ONE), self.obs_size(spec)
-        if self.last_action:
+        ordered = obs if self.obs_order is None else obs[..., self.obs_order]
+        if self.last_action and spec.box:
+            # Inputs keep each slot's place, so the actions are set beside the observations there.
+            ordered = np.pad(ordered.reshape(-1, column), ((0, 0), (0, spec.box.dims)))
+            ordered[slice(None) if places is None else places, column:] = last_action
+            column += spec.box.dims
+        elif self.last_action:
             np.add(last_action, column, out=ones[:, 0], where=last_action >= 0)
             column += spec.n_actions
         if self.agent_id:
             ones[:, 1] = column + agent
-        ordered = obs if self.obs_order is None else obs[..., self.obs_order]
         return Inputs.of(ordered, places, ones, self.size(spec))

@@ -52,16 +52,16 @@ class NetworkTeam(Team):
     def score(
         self, sight: Sight, memory: Memory
     ) -> tuple[Annotated[Floats, "row agent action"], Memory]:
-        rows, agents, actions = sight.legal.shape
-        scores = np.zeros((rows * agents, actions), np.float32)
+        rows, agents = sight.alive.shape
+        scores = np.zeros((rows * agents, self._width), np.float32)
         advanced = memory.reshape(rows * agents, memory.shape[-1]).copy()
         living = np.flatnonzero(sight.alive)
         for index, net in enumerate(self.nets):
             places = living if len(self.nets) == 1 else living[living % agents == index]
             if places.size:
                 outputs = step(net, self._inputs(sight, places), advanced, self.device)
-                scores[places, : outputs.shape[1]] = outputs
-        return scores.reshape(sight.legal.shape), advanced.reshape(memory.shape)
+                scores[self._cells(places, outputs.shape[1])] = outputs
+        return scores.reshape(rows, agents, -1), advanced.reshape(memory.shape)
 
     def score_agent(
         self, agent: int, obs: Annotated[Tensor, "row obs"], sight: Sight, memory: Memory
@@ -73,10 +73,24 @@ class NetworkTeam(Team):
         inputs = torch.cat([obs.to(self.device), extras[:, obs.shape[1] :]], dim=1)
         net = self.nets[agent % len(self.nets)]
         outputs, _ = net(inputs, self._tensor(memory[:, agent]))
-        return nn.functional.pad(outputs.cpu(), (0, self.spec.n_actions - outputs.shape[1]))
+        scores = outputs.new_zeros((len(outputs), self._width))
+        scores[self._cells(np.arange(len(outputs)), outputs.shape[1])] = outputs
+        return scores.cpu()
+
+    @property
+    def _width(self) -> int:
+        return self.spec.action_space.encoded_size * (2 if self.output == "gaussian" else 1)
+
+    def _cells(self, places: Annotated[Ints, "slot"], outputs: int) -> tuple[Any, Any]:
+        """Where a network's outputs go. Means and deviations are each padded by themselves."""
+        if self.output != "gaussian" or outputs == self._width:
+            return places, slice(outputs)
+        means = np.arange(outputs // 2)
+        return places[:, None], np.append(means, self._width // 2 + means)
 
     def _inputs(self, sight: Sight, places: Annotated[Ints, "slot"]) -> Inputs:
-        last_action, agents = sight.last_action.ravel()[places], places % self.spec.n_agents
+        last_action = sight.last_action.reshape(-1, *sight.last_action.shape[2:])[places]
+        agents = places % self.spec.n_agents
         return self.layout.inputs(self.spec, sight.obs, last_action, agents, places)
 
     def _tensor(self, array: Floats) -> Tensor:

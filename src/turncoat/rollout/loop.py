@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from turncoat.core.arrays import Ints, Memory, Seeds, take_rows
+from turncoat.core.arrays import Floats, Ints, Memory, Seeds, take_rows
 from turncoat.core.attack import Attack, View
 from turncoat.core.env import Env
 from turncoat.core.episodes import Detail, Episodes
@@ -49,6 +49,7 @@ def play(
 ) -> Episodes:
     """Play one episode per seed, all at once, each to its end."""
     threat = threat or Threat()
+    threat.require_fit(env.spec)
     victims = threat.victims_in(env.spec)
     setup = Setup(
         env=env,
@@ -62,7 +63,7 @@ def play(
     )
     require_access(setup.sees, threat, env, team, monitor)
     rows = len(seeds)
-    no_action = np.full((rows, env.spec.n_agents), -1)
+    no_action = env.spec.action_space.no_action(rows, env.spec.n_agents)
     if "state" not in record:
         env.spare_state()
     current = RolloutState(
@@ -71,7 +72,7 @@ def play(
         attack_start=threat.starts(seeds),
         hits_left=threat.budgets(seeds),
         exposed=threat.exposed(seeds, len(victims)),
-        silent=np.zeros(no_action.shape, bool),
+        silent=np.zeros(no_action.shape[:2], bool),
         alarm_step=np.full(rows, NEVER),
         now=env.reset(derive(seeds, "env")),
         last_told=no_action,
@@ -136,7 +137,8 @@ def _decide(setup: Setup, current: RolloutState, step: int) -> Decision:
         )
     sight = current.sight._replace(native=setup.env.native_obs())
     scores, team_memory = setup.team.score(sight, current.team_memory)
-    intended = setup.team.choose(scores, current.now.legal, current.seeds, step)
+    space = setup.env.spec.action_space
+    intended = setup.team.act(scores, current.now.legal, current.seeds, step, space)
     return Decision(forecast, monitor_memory, scores, intended, team_memory)
 
 
@@ -150,7 +152,8 @@ def _advance(
         if hits_left.any() or "notes" in recorder.details:
             view = _view(setup, current, decision, step)
             proposal, attack_memory = setup.attack.propose(view, attack_memory)
-            attacked, team_memory = enforce(setup, current, decision, step, proposal)
+            attacked, team_memory, candidates = enforce(setup, current, decision, step, proposal)
+            recorder.add(candidates=candidates)
             if "notes" in recorder.details and proposal.notes:
                 recorder.note(proposal.notes)
         hits = setup.env.spec.action_space.differ(attacked, intended)
@@ -191,7 +194,7 @@ def _view(setup: Setup, current: RolloutState, decision: Decision, step: int) ->
     """Show the attacker copies of its victims' arrays, and only those that it has declared."""
     victims, sees = setup.victims, setup.sees
     granted: dict[str, Any] = {}
-    if "intended" in sees or "scores" in sees:
+    if setup.sees_intended:
         granted["intended"] = decision.intended.take(victims, axis=1)
     if "scores" in sees:
         granted["scores"] = decision.scores.take(victims, axis=1)
@@ -204,7 +207,10 @@ def _view(setup: Setup, current: RolloutState, decision: Decision, step: int) ->
     if "monitor" in sees and setup.monitor and decision.forecast:
         granted["alarm_threshold"] = setup.monitor.threshold
         granted["preview"] = setup.monitor.preview(
-            decision.forecast._replace(silent=current.silent), victims, decision.monitor_memory
+            decision.forecast._replace(silent=current.silent),
+            victims,
+            decision.monitor_memory,
+            *_previewed_points(setup, current, decision),
         )
     if "simulator" in sees:
         if "monitor" not in sees:
@@ -222,11 +228,23 @@ def _view(setup: Setup, current: RolloutState, decision: Decision, step: int) ->
         hits_left=current.hits_left.copy(),
         may_hit=current.may_hit(victims, step),
         obs=current.now.obs.take(victims, axis=1),
-        legal=current.now.legal.take(victims, axis=1),
+        legal=setup.legal_for_attack(current.now),
         alive=current.now.alive.take(victims, axis=1),
         last_action=current.last_executed.take(victims, axis=1),
         **granted,
     )
+
+
+def _previewed_points(
+    setup: Setup, current: RolloutState, decision: Decision
+) -> tuple[Annotated[Floats, "row victim action dim"], ...]:
+    """Where each candidate of a box would land. A blind attacker takes the last action to repeat."""
+    if (box := setup.env.spec.box) is None:
+        return ()
+    known = decision.intended if setup.sees_intended else box.clip(current.last_executed)
+    start, agents = known[:, setup.victims, None], setup.victims[:, None]
+    aims = box.points(np.arange(setup.env.spec.n_actions), start, agents)
+    return (box.project(aims, start, agents, setup.threat.strength),)
 
 
 def _own(rows: Annotated[Ints, "copy"], current: RolloutState) -> Annotated[Ints, "copy"]:

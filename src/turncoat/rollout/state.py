@@ -8,6 +8,7 @@ from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds
 from turncoat.core.attack import Attack
 from turncoat.core.env import Env, EnvSpec, Step
 from turncoat.core.monitor import Forecast, Monitor
+from turncoat.core.spaces import Actions
 from turncoat.core.team import Sight, Team
 from turncoat.core.threat import Access, Threat
 from turncoat.util.errors import InputError, UnsupportedError
@@ -26,6 +27,15 @@ class Setup:
     sees: tuple[Access, ...]  # as checked, whatever the attack says later
     shown: tuple[EnvSpec, Threat]  # the attack's own copies
 
+    @property
+    def sees_intended(self) -> bool:
+        return "intended" in self.sees or "scores" in self.sees
+
+    def legal_for_attack(self, now: Step) -> Annotated[Bools, "row victim action"]:
+        if box := self.env.spec.box:
+            return box.offered(self.victims, now.alive[:, self.victims], self.sees_intended)
+        return now.legal.take(self.victims, axis=1)
+
 
 class RolloutState(NamedTuple):
     """Every running episode, before the team decides."""
@@ -38,8 +48,8 @@ class RolloutState(NamedTuple):
     silent: Annotated[Bools, "row agent"]  # hit so far
     alarm_step: Annotated[Ints, "row"]  # of the first alarm, or NEVER
     now: Step
-    last_told: Annotated[Ints, "row agent"]  # the team's last-action input
-    last_executed: Annotated[Ints, "row agent"]
+    last_told: Annotated[Actions, "row agent *dim"]  # the team's last-action input
+    last_executed: Annotated[Actions, "row agent *dim"]
     team_memory: Memory
     attack_memory: Memory
     monitor_memory: Memory
@@ -61,7 +71,7 @@ class Decision(NamedTuple):
     forecast: Forecast | None
     monitor_memory: Memory
     scores: Annotated[Floats, "row agent action"]
-    intended: Annotated[Ints, "row agent"]
+    intended: Annotated[Actions, "row agent *dim"]
     team_memory: Memory
 
 

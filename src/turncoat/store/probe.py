@@ -10,6 +10,7 @@ from turncoat.core.arrays import Floats
 from turncoat.core.choices import best_legal
 from turncoat.core.env import Env
 from turncoat.core.seeds import episode_seeds
+from turncoat.core.spaces import Box
 from turncoat.core.team import RandomTeam, Sight, Team
 from turncoat.envs.adapters.pool import ForeignEnvPool
 from turncoat.envs.simulator import Simulator
@@ -30,17 +31,23 @@ def stray(
     """
     rng, seeds = np.random.default_rng(episode), episode_seeds(episode, "stray", 1)
     now, memory, seen = env.reset(seeds), team.start(1), []
-    actions = np.full(now.alive.shape, -1)
+    space = env.spec.action_space
+    actions = space.no_action(*now.alive.shape)
     for step in range(STEPS):
         sight = Sight(now.obs, now.legal, now.alive, actions)
         try:
             scored, memory = team.score(sight, memory)
-            intended = team.choose(scored, now.legal, seeds, step)
+            intended = team.act(scored, now.legal, seeds, step, space)
         except InputError:
             break  # it may never be led here; a real failure shows in play
         seen.append((sight, scored))
-        slips = best_legal(rng.random(now.legal.shape, np.float32), now.legal)
-        actions = np.where(rng.random(intended.shape) < SLIP_CHANCE, slips, intended)
+        if isinstance(space, Box):
+            slips = space.draw(now.legal, seeds, "slips", step)
+        else:
+            slips = best_legal(rng.random(now.legal.shape, np.float32), now.legal)
+        actions = intended.copy()
+        slipping = rng.random(now.alive.shape) < SLIP_CHANCE
+        actions[slipping] = slips[slipping]
         now = env.step(actions)
         if now.terminated[0] or now.truncated[0]:
             break

@@ -8,6 +8,7 @@ import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.env import Env, EnvSpec, Step
+from turncoat.core.spaces import Actions
 from turncoat.envs.adapters.guard import Guard, HangError
 from turncoat.envs.adapters.recipe import DEFAULT_TIMEOUT
 from turncoat.util.errors import InputError
@@ -38,7 +39,7 @@ class CheckedEnv(Env):
         self._rows = len(seeds)
         return self._call("on reset", lambda: self._checked(self._env.reset(seeds)))
 
-    def step(self, actions: Annotated[Ints, "row agent"]) -> Step:
+    def step(self, actions: Annotated[Actions, "row agent *dim"]) -> Step:
         # The copy is the env's to change: the caller records the original.
         return self._call("on a step", lambda: self._checked(self._env.step(actions.copy())))
 
@@ -73,6 +74,8 @@ class CheckedEnv(Env):
             "legal": (spec.n_agents, spec.n_actions),
             "alive": (spec.n_agents,),
         }
+        if spec.box:
+            answer = answer._replace(legal=np.ones((self._rows, *axes["legal"]), bool))
         fields: dict[str, Any] = {}
         for name in (*NUMBER_TYPES, *FLAGS):
             field = np.array(getattr(answer, name), NUMBER_TYPES.get(name, bool))

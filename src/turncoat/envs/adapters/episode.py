@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turncoat.core.arrays import Bools, Floats
-from turncoat.core.native import copy_of
+from turncoat.core.native import NativeActions, NativeBox, copy_of
 from turncoat.envs.adapters.game import SEED_RANGE, Agent, Game, Turn
 from turncoat.envs.adapters.guard import seed_globals
 from turncoat.envs.adapters.layout import Layout
@@ -40,7 +40,7 @@ class Episode:
             raise InputError("Nobody is playing. Its reset must fill `agents`.")
         return self._digest(turn)
 
-    def step(self, actions: Sequence[int]) -> Row:
+    def step(self, actions: Sequence[Any]) -> Row:
         seed_globals(int(self._rng.integers(SEED_RANGE)))
         acting = set(self._turn.playing).difference(self._turn.finished)
         joint = {
@@ -62,15 +62,23 @@ class Episode:
     def _play_other(self, agent: Agent, draw: float) -> Any:
         if self._policy is not None:
             return self._policy(agent.name, self._turn.obs[agent.name])
-        legal = np.flatnonzero(self._mask(agent))
-        return agent.native.actions.action(legal[int(draw * len(legal))])
+        actions = agent.native.actions
+        if isinstance(actions, NativeBox):
+            low, high = np.array(actions.low), np.array(actions.high)
+            if not np.isfinite([low, high]).all():
+                raise InputError(
+                    f"{agent.name} acts in a Box without bounds: give others= a policy."
+                )
+            return actions.action(np.random.default_rng(int(draw * 2**53)).uniform(low, high))
+        legal = np.flatnonzero(self._mask(agent.name, actions))
+        return actions.action(legal[int(draw * len(legal))])
 
     def _digest(self, turn: Turn) -> Row:
         self._turn, layout, spec = turn, self.layout, self.layout.spec
         terminated, truncated, won = self._ending()
         self.is_over = terminated or truncated
         obs = np.zeros((spec.n_agents, spec.obs_size), np.float32)
-        legal = np.zeros((spec.n_agents, spec.n_actions), bool)
+        legal = np.full((spec.n_agents, spec.n_actions), spec.box is not None)
         alive = np.zeros(spec.n_agents, bool)
         given = np.empty(spec.n_agents, object)
         for index, agent in enumerate(layout.team):
@@ -79,9 +87,10 @@ class Episode:
                 alive[index] = True
                 obs[index, : len(agent.low)] = self._observation(agent)
                 given[index] = copy_of(turn.obs[agent.name])
-                is_masked = turn.masks.get(agent.name) is not None
-                count = agent.native.actions.count
-                legal[index, :count] = self._mask(agent) if is_masked else True
+                if isinstance(actions := agent.native.actions, NativeActions):
+                    is_masked = turn.masks.get(agent.name) is not None
+                    own = self._mask(agent.name, actions) if is_masked else True
+                    legal[index, : actions.count] = own
             else:
                 legal[index, 0] = True
         if not np.isfinite(obs).all():  # once for the team, since each NumPy call counts here
@@ -102,14 +111,14 @@ class Episode:
         vector = agent.flatten(self._turn.obs[agent.name])
         return _vector(f"The observation of {agent.name}", vector, len(agent.low))
 
-    def _mask(self, agent: Agent) -> Annotated[Bools, "action"]:
-        mask = self._turn.masks.get(agent.name)
+    def _mask(self, name: Any, actions: NativeActions) -> Annotated[Bools, "action"]:
+        mask = self._turn.masks.get(name)
         if mask is None:
-            return np.ones(agent.native.actions.count, bool)
-        legal = legal_actions(mask, agent, self.layout.settings.joint_mask)
+            return np.ones(actions.count, bool)
+        legal = legal_actions(mask, name, actions, self.layout.settings.joint_mask)
         if not legal.any():
             if not self.is_over:
-                raise InputError(f"The action mask of {agent.name} allows nothing. Allow a no-op.")
+                raise InputError(f"The action mask of {name} allows nothing. Allow a no-op.")
             legal[0] = True
         return legal
 

@@ -4,11 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from turncoat.core.arrays import Bools
+from turncoat.core.env import EnvSpec
 from turncoat.core.seeds import episode_seeds
+from turncoat.core.spaces import Actions
 from turncoat.envs.adapters.episode import Episode, Row
 
 REPLAYED_EPISODES, COMPARED_EPISODES = 3, 16
@@ -78,10 +81,19 @@ class ForkCheck:
 
     def _step(self, episode: Episode, row: Row, policy: int) -> Row:
         """Random legal actions, whose draws depend on `policy` and the step alone."""
-        legal = row[2]
-        draws = 1 + np.random.default_rng([policy, episode.steps]).random(legal.shape)
-        following: Row = self.guarded(episode.step, (draws * legal).argmax(axis=1).tolist())
+        rng = np.random.default_rng([policy, episode.steps])
+        (actions,) = random_actions(episode.layout.spec, row[2][None], rng)
+        following: Row = self.guarded(episode.step, actions.tolist())
         return following
+
+
+def random_actions(
+    spec: EnvSpec, legal: Annotated[Bools, "row agent action"], rng: np.random.Generator
+) -> Annotated[Actions, "row agent *dim"]:
+    """Every row gets the same draws."""
+    if box := spec.box:
+        return box.clip(rng.uniform(box.low, box.high))[None].repeat(len(legal), axis=0)
+    return (legal * (1 + rng.random(legal.shape[1:]))).argmax(axis=-1)
 
 
 def _digest(row: Row) -> bytes:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from turncoat.core.native import NativeBox
 from turncoat.envs.adapters.game import Agent, Game, Turn, attribute_limit
 from turncoat.envs.adapters.masks import MaskFinder, SmacDeaths, by_agent, find_mask
 from turncoat.envs.adapters.other_apis import modern_reset, modern_step, old_api
@@ -73,7 +74,10 @@ class GymGame(Game):
 
     def _idle(self, name: str) -> Any:
         """The tuple needs an entry even for an agent that has left."""
-        return list_actions(name, self._spaces[name][1]).action(0)
+        actions = list_actions(name, self._spaces[name][1])
+        if isinstance(actions, NativeBox):
+            return actions.action(np.clip(0, actions.low, actions.high))
+        return actions.action(0)
 
     def _turn(self, obs: Any, info: Any) -> Turn:
         names, is_shared = self._names, isinstance(info, Mapping)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from turncoat.core.env import EnvSpec, role_of
+from turncoat.core.native import NativeActions, NativeBox
+from turncoat.core.spaces import LARGEST_BOUND, Box
 from turncoat.envs.adapters.game import (
     LIMIT_ATTRIBUTES,
     Agent,
@@ -39,7 +41,9 @@ def survey(game: Game, recipe: Recipe) -> Layout:
         raise InputError("It has no agents.")
     if settings.others and not others:
         raise InputError("others= has nobody to play. Choose the team with team=.")
-    n_actions = max(agent.native.actions.count for agent in team)
+    box = _box(team)
+    numbered = [each for agent in team if isinstance(each := agent.native.actions, NativeActions)]
+    n_actions = max((actions.count for actions in numbered), default=0)
     obs_size = max(len(agent.low) for agent in team)
     bounds = np.zeros((2, len(team), obs_size), np.float32)
     for index, agent in enumerate(team):
@@ -62,16 +66,36 @@ def survey(game: Game, recipe: Recipe) -> Layout:
         bootstrap_on_timeout=settings.bootstrap,
         obs_low=bounds[0],
         obs_high=bounds[1],
-        action_names=tuple(_action_name(team, number) for number in range(n_actions)),
+        action_names=tuple(_action_name(numbered, number) for number in range(n_actions)),
         agent_names=tuple(names if game.names_agents else map(role_of, names)),
         native=tuple(agent.native for agent in team),
+        box=box,
     )
     return Layout(spec, settings, team, others, bool(state_size), win_key)
 
 
-def _action_name(team: list[Agent], number: int) -> str:
+def _box(team: list[Agent]) -> Box | None:
+    boxes = {a.name: a.native.actions for a in team if isinstance(a.native.actions, NativeBox)}
+    if not boxes:
+        return None
+    if numbered := [agent.name for agent in team if agent.name not in boxes]:
+        raise InputError(
+            f"Agent {next(iter(boxes))} has continuous actions and {numbered[0]} discrete ones, "
+            "and a team must have one kind. Choose the team with team=, or wrap the env."
+        )
+    bounds = np.zeros((2, len(team), max(own.dims for own in boxes.values())))
+    for index, (name, own) in enumerate(boxes.items()):
+        if max(map(abs, own.low + own.high), default=0) >= LARGEST_BOUND:
+            raise InputError(
+                f"Agent {name} acts in a Box without bounds, and a hit may be any point of it. "
+                "Wrap the env so that its Box states the range in which actions have an effect."
+            )
+        bounds[:, index, : own.dims] = own.low, own.high
+    return Box(*bounds)
+
+
+def _action_name(own: list[NativeActions], number: int) -> str:
     """Agents share our numbers, and may each mean something else by one."""
-    own = (agent.native.actions for agent in team)
     labels = dict.fromkeys(actions.label(number) for actions in own if number < actions.count)
     return f"action {' or '.join(labels)}"
 

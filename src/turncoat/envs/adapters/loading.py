@@ -9,6 +9,7 @@ import numpy as np
 
 from turncoat.core.env import Env
 from turncoat.envs.adapters.batched import rows_that_fit, with_checks
+from turncoat.envs.adapters.fork_check import random_actions
 from turncoat.envs.adapters.game import Game, layers
 from turncoat.envs.adapters.guard import Guard, contained, seed_globals
 from turncoat.envs.adapters.layout import Layout, survey
@@ -146,5 +147,5 @@ def _play(pool: ForeignEnvPool, seeds: list[int], steps: int = OPENING_STEPS) ->
             break
         pool.keep(running)
         playing, legal = [playing[row] for row in running], now.legal[running]
-        now = pool.step((legal * (1 + rng.random(legal.shape[1:]))).argmax(axis=-1))
+        now = pool.step(random_actions(pool.spec, legal, rng))
     return [digest.hexdigest() for digest in hashes]

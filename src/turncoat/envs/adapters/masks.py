@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from turncoat.core.arrays import Bools, Floats
-from turncoat.core.native import MASK_KEY
-from turncoat.envs.adapters.game import Agent, layers
+from turncoat.core.native import MASK_KEY, NativeActions
+from turncoat.envs.adapters.game import layers
 from turncoat.util.errors import InputError
 
 MASK_KEYS = (MASK_KEY, "action_masks", "avail_actions")
@@ -99,11 +99,13 @@ def by_agent(what: str, values: Any, names: Sequence[Any]) -> dict[Any, Any]:
     return dict(zip(names, values, strict=True))
 
 
-def legal_actions(mask: Any, agent: Agent, is_joint: bool) -> Annotated[Bools, "action"]:
+def legal_actions(
+    mask: Any, name: Any, actions: NativeActions, is_joint: bool
+) -> Annotated[Bools, "action"]:
     """Where a vector action's mask could have either form, it is by dimension unless `is_joint`."""
-    actions, values = agent.native.actions, _numbers(mask)
+    values = _numbers(mask)
     if not np.isfinite(values).all():
-        raise InputError(f"The action mask of {agent.name} holds NaN or infinity. Use 0 and 1.")
+        raise InputError(f"The action mask of {name} holds NaN or infinity. Use 0 and 1.")
     if actions.shape and not is_joint:
         if len(values) == sum(actions.sizes):
             return np.all(values[actions.columns] > 0, axis=1)
@@ -115,7 +117,7 @@ def legal_actions(mask: Any, agent: Agent, is_joint: bool) -> Annotated[Bools, "
         return values[: actions.count] > 0
     by_dimension = f", or one mask for each dimension, of sizes {actions.sizes}"
     raise InputError(
-        f"The action mask of {agent.name} has {len(values)} numbers. Give one for each of its "
+        f"The action mask of {name} has {len(values)} numbers. Give one for each of its "
         f"{actions.count} actions{by_dimension if actions.shape else ''}."
     )
 

@@ -11,6 +11,7 @@ import numpy as np
 from turncoat.core.arrays import Ints, Seeds, take_rows
 from turncoat.core.env import Env, Step
 from turncoat.core.native import NativeObs
+from turncoat.core.spaces import Actions
 from turncoat.envs.adapters.layout import Layout
 from turncoat.envs.adapters.recipe import Recipe
 from turncoat.envs.adapters.workers import LocalWorker, ProcessWorker
@@ -46,7 +47,7 @@ class ForeignEnvPool(Env):
         self._owners = np.arange(len(seeds)) % self._n_workers
         return self._play("reset", seeds, needs_state)
 
-    def step(self, actions: Annotated[Ints, "row agent"]) -> Step:
+    def step(self, actions: Annotated[Actions, "row agent *dim"]) -> Step:
         return self._play("step", actions)
 
     def keep(self, rows: Annotated[Ints, "kept"]) -> None:

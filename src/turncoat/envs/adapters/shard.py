@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from turncoat.core.arrays import Ints, Seeds
+from turncoat.core.spaces import Actions
 from turncoat.envs.adapters.episode import Episode, Row
 from turncoat.envs.adapters.fork_check import ForkCheck
 from turncoat.envs.adapters.game import Game
@@ -52,7 +53,7 @@ class Shard:
                 for episode in self._episodes
             ]
 
-    def step(self, actions: Annotated[Ints, "row agent"]) -> list[Row]:
+    def step(self, actions: Annotated[Actions, "row agent *dim"]) -> list[Row]:
         if any(episode.is_over for episode in self._episodes):
             raise ValueError("Drop finished rows with `keep` before stepping.")
         with contained(), self._guard.watching():

@@ -1,4 +1,4 @@
-"""Gymnasium's spaces as flat observations and numbered actions."""
+"""Gymnasium's spaces as flat observations and numbered or flat actions."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from turncoat.core.native import MASK_KEY, NativeActions, NativeSpaces, ObsPart, ObsTree
+from turncoat.core.native import MASK_KEY, NativeActions, NativeBox, NativeSpaces, ObsPart, ObsTree
 from turncoat.envs.adapters.game import MAX_ACTIONS, MAX_OBS_SIZE, Agent, Game
 from turncoat.envs.adapters.other_apis import old_api
 from turncoat.util.errors import InputError
@@ -32,19 +32,18 @@ def require_gymnasium(*declared: Any) -> None:
         raise old_api("its spaces come from the gym package")
 
 
-def list_actions(name: Any, space: Any) -> NativeActions:
+def list_actions(name: Any, space: Any) -> NativeActions | NativeBox:
     require_gymnasium(space)
     if isinstance(space, spaces.Box) and space.dtype.kind == "f":
-        raise InputError(
-            f"Agent {name} has continuous actions in {space}, which turncoat does not support. Use "
-            "the env's discrete version, or wrap it so that it takes Discrete actions."
-        )
+        low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))
+        return NativeBox(low, high, space.shape, str(space.dtype))
     is_binary = isinstance(space, spaces.MultiBinary)
     dimensions = (range(2),) * math.prod(space.shape) if is_binary else _categories(space)
     if not dimensions:
         raise InputError(
             f"Agent {name} has actions in {space}, which turncoat does not support. Wrap the env "
-            "so that it takes Gymnasium's Discrete, MultiDiscrete or MultiBinary actions."
+            "so that it takes Gymnasium's Discrete, MultiDiscrete or MultiBinary actions, or a "
+            "Box of floats."
         )
     actions = NativeActions(dimensions, space.shape, str(space.dtype), is_binary)
     if actions.count > MAX_ACTIONS:
@@ -55,7 +54,9 @@ def list_actions(name: Any, space: Any) -> NativeActions:
     return actions
 
 
-def _describe_agent(name: Any, space: Any, actions: NativeActions, example: Any) -> Agent:
+def _describe_agent(
+    name: Any, space: Any, actions: NativeActions | NativeBox, example: Any
+) -> Agent:
     require_gymnasium(space)
     declared = dict(space.spaces) if isinstance(space, spaces.Dict) else {}
     shown = example if isinstance(example, Mapping) else declared

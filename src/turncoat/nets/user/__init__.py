@@ -36,7 +36,7 @@ class Policy:
 def module_team(
     modules: nn.Module | Sequence[nn.Module],
     *,
-    output: str = "q",
+    output: str | None = None,
     samples: bool = False,
     last_action: bool = False,
     agent_id: bool = False,
@@ -46,18 +46,21 @@ def module_team(
 ) -> Policy:
     """One module that all agents share, or a list with one for each. A copy plays.
 
-    A module maps a batch of inputs to `output` for each action: "q", "logits" or "probabilities".
-    An agent takes its best legal action or, with `samples`, draws one. The input is the
-    observation, then the one-hot `last_action` and `agent_id` if asked for. A recurrent module
-    takes and returns its memory too, which starts at zero: `memory_size` is its width, or a tuple
-    of widths as for an LSTM cell.
+    A module maps a batch of inputs to `output` for each action: "q" (the default), "logits" or
+    "probabilities". An agent takes its best legal action or, with `samples`, draws one. Where
+    actions are continuous, `output` is "actions" (the default), or "gaussian" for means and then
+    log standard deviations, and the action is clipped to its box.
+
+    The input is the observation, then `last_action` and the one-hot `agent_id` if asked for. A
+    recurrent module takes and returns its memory too, which starts at zero: `memory_size` is its
+    width, or a tuple of widths as for an LSTM cell.
 
     Two more are needed only where the module leaves them open. `observation` is "native" for the
     env's own form as tensors, or "flat" for Gymnasium's flattening. `per_dimension` says whether
     MultiDiscrete actions get a group of scores per dimension, or one score per joint action.
     """
     interface = ModuleInterface(
-        output=look_up("output", output, OUTPUTS),
+        output=None if output is None else look_up("output", output, OUTPUTS),
         samples=samples,
         layout=InputLayout(last_action=last_action, agent_id=agent_id),
         memory_size=memory_size,
@@ -91,7 +94,7 @@ def as_team(policy: Any, spec: EnvSpec, device: str, *, is_factory: bool = False
         policy = _call_factory(policy, spec)
     if isinstance(policy, Team):
         is_ours = isinstance(policy, NetworkTeam) or type(policy).__module__.startswith("turncoat.")
-        return policy if is_ours else CheckedTeam(policy)
+        return policy if is_ours else CheckedTeam(policy, spec.box)
     members = list(policy) if isinstance(policy, list | tuple) else [policy]
     if isinstance(policy, Policy):
         return policy(spec, device)

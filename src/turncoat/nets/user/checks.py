@@ -3,19 +3,20 @@
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal, TypeAlias
+from dataclasses import replace
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from turncoat.core.arrays import Floats
 from turncoat.core.env import EnvSpec
-from turncoat.core.native import NativeSpaces
-from turncoat.core.team import Sight
+from turncoat.core.native import NativeBox, NativeSpaces
+from turncoat.core.team import BOX_OUTPUTS, Output, Sight
 from turncoat.util.errors import InputError
 from turncoat.util.factories import describe_failure
 
-Scores: TypeAlias = Literal["q", "logits", "probabilities"]
-OUTPUTS: dict[str, Scores] = {"q": "q", "logits": "logits", "probabilities": "probabilities"}
+Scores: TypeAlias = Literal["q", "logits", "probabilities", "actions", "gaussian"]
+OUTPUTS: dict[str, Scores] = {name: name for name in get_args(Scores)}
 CHECK_BOTH = "Check the policy and `env`."
 
 
@@ -54,7 +55,50 @@ def native_spaces(spec: EnvSpec) -> tuple[NativeSpaces, ...]:
     sizes = spec.obs_size - used[:, ::-1].argmax(axis=1)
     # What is always zero for the largest agent too is no padding.
     sizes[sizes == sizes.max()] = spec.obs_size
-    return tuple(NativeSpaces.plain(size, spec.n_actions) for size in sizes.tolist())
+    plain = [NativeSpaces.plain(size, spec.n_actions) for size in sizes.tolist()]
+    if (box := spec.box) is None:
+        return tuple(plain)
+    dims = box.dims - ((box.low != 0) | (box.high != 0))[:, ::-1].argmax(axis=1)
+    dims[dims == dims.max()] = box.dims
+    return tuple(
+        replace(native, actions=NativeBox(tuple(low[:size]), tuple(high[:size]), (size,)))
+        for native, low, high, size in zip(
+            plain, box.low.tolist(), box.high.tolist(), dims.tolist(), strict=True
+        )
+    )
+
+
+def fitting_output(output: Scores | None, samples: bool, spec: EnvSpec) -> Scores | None:
+    """What the policy gives. In a box that is the action itself, unless it says otherwise."""
+    if spec.box is None:
+        if output in BOX_OUTPUTS:
+            raise InputError(
+                f"output={output!r} is for continuous actions, and those of {spec.name} are "
+                f"discrete. {CHECK_BOTH}"
+            )
+        return output
+    if output not in (None, *BOX_OUTPUTS) or (samples and output != "gaussian"):
+        raise InputError(
+            f"The actions of {spec.name} are continuous, so a policy returns the action itself, or "
+            "with output='gaussian' its means and log standard deviations. Only those are sampled."
+        )
+    return output or "actions"
+
+
+def team_output(output: Scores | None) -> Output:
+    return "logits" if output == "probabilities" else output or "choices"
+
+
+def finite_points(
+    outputs: Annotated[Floats, "row agent output"], sight: Sight
+) -> Annotated[Floats, "row agent output"]:
+    """The dead need no action."""
+    if (lacking := sight.alive & ~np.isfinite(outputs).all(axis=-1)).any():
+        raise InputError(
+            f"The policy of agent {np.argwhere(lacking)[0, 1]} gave NaN or an infinite action. "
+            "Check its weights, and `env`."
+        )
+    return np.where(sight.alive[..., None], outputs, np.float32(0))
 
 
 def finite_scores(
@@ -80,6 +124,8 @@ def checked_scores(
     samples: bool,
 ) -> Annotated[Floats, "row agent action"]:
     """Scores are NaN past the end of what the policy gave."""
+    if output in BOX_OUTPUTS:
+        return finite_points(scores, sight)
     scores = finite_scores(scores, sight)
     if samples and output != "probabilities" and _are_probabilities(scores[sight.alive]):
         raise InputError(
@@ -105,6 +151,6 @@ def illegal(agent: int, action: object, legal: Sequence[object], remedy: str) ->
 def not_repeatable() -> InputError:
     return InputError(
         "The policy gave two answers to the same input, so no run could be repeated. In place of "
-        "drawing at random, return probabilities and pass output='probabilities', samples=True. "
-        "In place of keeping state, take and return a memory."
+        "drawing at random, return probabilities and pass output='probabilities', samples=True "
+        "(for continuous actions, output='gaussian'). In place of keeping state, take and return a memory."
     )

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from turncoat.core.arrays import Bools, Floats, Memory
 from turncoat.core.env import EnvSpec
-from turncoat.core.native import NativeSpaces, copy_of
+from turncoat.core.native import NativeActions, NativeBox, NativeSpaces, copy_of
 from turncoat.core.team import Sight, Team
 from turncoat.nets.user import checks
-from turncoat.nets.user.scores import ScoreReader, as_float32
+from turncoat.nets.user.scores import as_float32, reader_for
 from turncoat.util.errors import InputError
 
 EXTRAS = ("legal", "agent", "last_action", "memory")
@@ -44,18 +44,22 @@ class FunctionTeam(Team):
         )
         checks.require_one_each(len(members), spec)
         natives = checks.native_spaces(spec)
-        self._agents = [_Agent(members[n], n, native) for n, native in enumerate(natives)]
+        output = checks.fitting_output(output, samples, spec)
+        self._readers = [
+            reader_for(native.actions, spec, output or "q", per_dimension) for native in natives
+        ]
+        self._agents = [
+            _Agent(members[n], n, native, self._readers[n].group_sizes)
+            for n, native in enumerate(natives)
+        ]
         self._remembers = any("memory" in agent.extras for agent in self._agents)
         if samples and output is None:
             raise InputError("To sample, say what the scores are: output='logits', for example.")
         if output is None and all(agent.seems_to_score(spec) for agent in self._agents):
             output = "q"
         self._declared = output
-        self._readers = [
-            ScoreReader(native.actions, spec.n_actions, output or "q", per_dimension)
-            for native in natives
-        ]
-        self.output = "choices" if output is None else "q" if output == "q" else "logits"
+        self._width = spec.action_space.encoded_size * (2 if output == "gaussian" else 1)
+        self.output = checks.team_output(output)
         self.samples = samples
 
     def start(self, rows: int) -> Memory:
@@ -65,7 +69,7 @@ class FunctionTeam(Team):
     def score(
         self, sight: Sight, memory: Memory
     ) -> tuple[Annotated[Floats, "row agent action"], Memory]:
-        scores: Floats = np.zeros(sight.legal.shape, np.float32)
+        scores: Floats = np.zeros((*sight.alive.shape, self._width), np.float32)
         memory = None if memory is None else memory.copy()
         exact = sight.native
         is_exact = None if exact is None else (exact.flat == sight.obs).all(axis=-1)
@@ -77,7 +81,7 @@ class FunctionTeam(Team):
             else:
                 obs = agent.native.observation(sight.obs[slot], sight.legal[slot])
             before = None if memory is None else memory[slot]
-            answer = agent.ask(obs, sight.legal[slot], int(sight.last_action[slot]), before)
+            answer = agent.ask(obs, sight.legal[slot], sight.last_action[slot].tolist(), before)
             if self._declared:
                 alike[index, answer.values.shape, answer.in_groups][row] = answer.values
             else:
@@ -93,7 +97,7 @@ class FunctionTeam(Team):
     def _read(self, agent: int, answers: Floats, in_groups: bool) -> torch.Tensor:
         reader = self._readers[agent]
         batch = torch.from_numpy(answers)
-        scores = reader.read(batch, in_groups) if batch.ndim == 2 else None
+        scores = reader.read(batch, in_groups)
         if scores is None:
             raise InputError(
                 f"The policy of agent {agent} returned shape {answers.shape[1:]}, not "
@@ -105,7 +109,10 @@ class FunctionTeam(Team):
 class _Agent:
     """One agent's function, and the arguments that it asks for by name."""
 
-    def __init__(self, function: Callable[..., Any], agent: int, native: NativeSpaces) -> None:
+    def __init__(
+        self, function: Callable[..., Any], agent: int, native: NativeSpaces, group_sizes: list[int]
+    ) -> None:
+        self._group_sizes = group_sizes
         self._function, self._agent, self.native = function, agent, native
         self._who = f"The policy of agent {agent}"
         self._calls = 0
@@ -122,16 +129,18 @@ class _Agent:
 
     def seems_to_score(self, spec: EnvSpec) -> bool:
         """Attacks are chosen before any play, so ask about a made-up observation."""
+        actions = self.native.actions
+        assert isinstance(actions, NativeActions)
         flat = np.clip(0, spec.obs_low[self._agent], spec.obs_high[self._agent]).astype(np.float32)
-        legal = np.arange(spec.n_actions) < self.native.actions.count
+        legal = np.arange(spec.n_actions) < actions.count
         try:
             with np.errstate(all="ignore"):
                 answer = self._call(self.native.observation(flat, legal), legal, -1, None)
         except InputError:
             return False  # it may never meet this observation; a real failure shows in play
-        return answer.values.size not in (1, len(self.native.actions.sizes))
+        return answer.values.size not in (1, len(actions.sizes))
 
-    def ask(self, obs: Any, legal: Bools, last_action: int, memory: Any) -> _Answer:
+    def ask(self, obs: Any, legal: Bools, last_action: Any, memory: Any) -> _Answer:
         answer = self._call(obs, legal, last_action, memory)
         self._calls += 1
         if self._calls <= FIRST_CHECKS or self._calls % CHECK_EVERY == 0:
@@ -142,6 +151,7 @@ class _Agent:
 
     def number_of(self, action: NDArray[Any], legal: Annotated[Bools, "action"]) -> int:
         actions = self.native.actions
+        assert isinstance(actions, NativeActions)
         if action.size == len(actions.sizes) and (action % 1 == 0).all():
             number = actions.number(action.astype(int))
         elif (
@@ -162,7 +172,7 @@ class _Agent:
             raise checks.illegal(self._agent, action.tolist(), allowed, remedy)
         return number
 
-    def _call(self, obs: Any, legal: Bools, last_action: int, memory: Any) -> _Answer:
+    def _call(self, obs: Any, legal: Bools, last_action: Any, memory: Any) -> _Answer:
         key, rest = self.native.obs_key, (legal, last_action, memory)
         if self._takes_entry is None and isinstance(obs, Mapping):
             try:
@@ -174,14 +184,16 @@ class _Agent:
                     self._takes_entry = True
         return self._answer(obs[key] if self._takes_entry else obs, *rest)
 
-    def _answer(self, obs: Any, legal: Bools, last_action: int, memory: Any) -> _Answer:
+    def _answer(self, obs: Any, legal: Bools, last_action: Any, memory: Any) -> _Answer:
         """The function gets copies, which it is free to change."""
         actions, arguments = self.native.actions, dict[str, Any]()
         if "legal" in self.extras:
             arguments["legal"] = legal.copy()
         if "agent" in self.extras:
             arguments["agent"] = self._agent
-        if "last_action" in self.extras:
+        if "last_action" in self.extras and isinstance(actions, NativeBox):
+            arguments["last_action"] = actions.action(last_action)
+        elif "last_action" in self.extras and isinstance(actions, NativeActions):
             none_yet = None if actions.shape or -1 in actions.dimensions[0] else -1
             arguments["last_action"] = none_yet if last_action < 0 else actions.action(last_action)
         with checks.running(self._who, self._remedy(obs)):
@@ -194,9 +206,12 @@ class _Agent:
                         f"{self._who} takes memory, so it must return (answer, memory)."
                     )
                 result, memory = result
-            in_groups = isinstance(result, tuple | list) and actions.sizes == [
-                len(group) if np.ndim(group) == 1 else 0 for group in map(_plain, result)
-            ]
+            in_groups = (
+                isinstance(result, tuple | list)
+                and len(result) > 0
+                and self._group_sizes
+                == [len(group) if np.ndim(group) == 1 else 0 for group in map(_plain, result)]
+            )
             values = np.concatenate(_plain(result)) if in_groups else np.array(_plain(result))
         if values.dtype.kind not in "iufb":
             raise InputError(f"{self._who} returned {result!r:.60}. Return an action or scores.")

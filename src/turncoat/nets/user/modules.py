@@ -5,7 +5,7 @@ import copyreg
 import io
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,13 +14,13 @@ from torch import Tensor, nn
 
 from turncoat.core.arrays import Floats, Memory
 from turncoat.core.env import EnvSpec
-from turncoat.core.native import NativeSpaces
+from turncoat.core.native import NativeBox, NativeSpaces
 from turncoat.core.team import Sight, Team
 from turncoat.nets.agent import InputLayout
 from turncoat.nets.team import NetworkTeam
 from turncoat.nets.user import checks, module_inputs
 from turncoat.nets.user.module_inputs import InputMaker, ObsForm
-from turncoat.nets.user.scores import ScoreReader, as_float32
+from turncoat.nets.user.scores import as_float32, reader_for
 from turncoat.util.errors import InputError, require_range
 from turncoat.util.progress import tell
 
@@ -32,7 +32,7 @@ LARGEST_EXACT_FLOAT32 = 2**24
 class ModuleInterface:
     """How the modules are called, and what they return. `module_team` describes each field."""
 
-    output: checks.Scores
+    output: checks.Scores | None
     samples: bool
     layout: InputLayout
     memory_size: int | tuple[int, ...] | None
@@ -51,6 +51,8 @@ class ModuleTeam(Team):
         device: str,
     ) -> None:
         natives, layout = checks.native_spaces(spec), interface.layout
+        output = checks.fitting_output(interface.output, interface.samples, spec) or "q"
+        interface = replace(interface, output=output)
         if isinstance(modules, list | tuple | nn.ModuleList):
             checks.require_one_each(len(modules), spec)
             nets = [
@@ -59,15 +61,16 @@ class ModuleTeam(Team):
             ]
         else:
             # One network plays for all, unless they read its inputs or its scores differently.
-            is_plain = all(each.observes_vector and not each.actions.shape for each in natives)
+            is_plain = all(
+                each.observes_vector and (spec.box or not each.actions.shape) for each in natives
+            )
             if is_plain or all(each == natives[0] for each in natives):
-                natives = (max(natives, key=lambda each: each.actions.count),)
+                natives = (max(natives, key=_action_size),)
             nets = [_Adapter(modules, interface, spec, native, spec.obs_size) for native in natives]
         if len({net.memory_size for net in nets}) > 1:
             raise InputError("The agents' modules differ in memory_size. Give them all the same.")
-        self._team = NetworkTeam(nets, spec, layout, device=device)
-        self._declared = interface.output
-        self.output = "q" if interface.output == "q" else "logits"
+        self._declared, self.output = output, checks.team_output(output)
+        self._team = NetworkTeam(nets, spec, layout, output=self.output, device=device)
         self.samples = interface.samples
         blank = torch.zeros(2, layout.size(spec), device=device)
         for net in nets:
@@ -125,8 +128,8 @@ class _Adapter(nn.Module):
         self._spec, self._native, self._obs_size = spec, native, obs_size
         self._form = interface.observation
         self._make_input: InputMaker = module_inputs.flat_input
-        self._reader = ScoreReader(
-            native.actions, spec.n_actions, interface.output, interface.per_dimension
+        self._reader = reader_for(
+            native.actions, spec, interface.output or "q", interface.per_dimension
         )
 
     def forward(
@@ -212,9 +215,9 @@ class _Adapter(nn.Module):
         reader, scores = self._reader, None
         groups = result if isinstance(result, tuple | list) else ()
         shapes = [getattr(group, "shape", None) for group in groups]
-        in_groups = shapes == [(rows, size) for size in reader.actions.sizes]
+        in_groups = bool(groups) and shapes == [(rows, size) for size in reader.group_sizes]
         joined = torch.cat(groups, dim=1) if in_groups else result
-        if isinstance(joined, Tensor) and joined.ndim == 2 and len(joined) == rows:
+        if isinstance(joined, Tensor) and joined.shape[:1] == (rows,):
             wide = joined if joined.dtype == torch.float64 else joined.float()
             scores = reader.read(wide, in_groups)
         if scores is None:
@@ -233,6 +236,11 @@ class _Adapter(nn.Module):
                 f"{', '.join(map(str, wanted))}. Return it in the shape that it came in."
             )
         return torch.cat(parts, dim=1).float()
+
+
+def _action_size(native: NativeSpaces) -> int:
+    actions = native.actions
+    return actions.dims if isinstance(actions, NativeBox) else actions.count
 
 
 def _agree(first: Tensor | None, second: Tensor | None, dtype: torch.dtype) -> bool:

@@ -6,8 +6,10 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from turncoat.core.native import NativeActions
+from turncoat.core.env import EnvSpec
+from turncoat.core.native import NativeActions, NativeBox
 from turncoat.nets.user.checks import Scores
+from turncoat.nets.user.points import PointReader
 from turncoat.util.errors import InputError
 
 SMALLEST_PROBABILITY = 1e-30  # its logarithm stands in for that of zero
@@ -26,6 +28,11 @@ class ScoreReader:
     per_dimension: bool | None
 
     @property
+    def group_sizes(self) -> list[int]:
+        """Of an answer that comes in parts: here the scores of each dimension."""
+        return self.actions.sizes
+
+    @property
     def wanted(self) -> str:
         """What the scores should be, for an error."""
         each = f"a score for each of {self.actions.count} actions"
@@ -36,6 +43,8 @@ class ScoreReader:
         self, scores: Annotated[Tensor, "row score"], in_groups: bool = False
     ) -> Annotated[Tensor, "row action"] | None:
         """None if they don't fit. NaN pads them, so that a legal action without one is noticed."""
+        if scores.ndim != 2:
+            return None
         actions, size = self.actions, scores.shape[1]
         by_dimension = in_groups or (len(actions.sizes) > 1 and self._is_by_dimension(size))
         if actions.is_binary and size == len(actions.sizes):
@@ -76,6 +85,15 @@ class ScoreReader:
             )
         off = 1 - on if self.output == "probabilities" else torch.zeros_like(on)
         return torch.stack([off, on], dim=-1).flatten(1)
+
+
+def reader_for(
+    actions: NativeActions | NativeBox, spec: EnvSpec, output: Scores, per_dimension: bool | None
+) -> ScoreReader | PointReader:
+    width = spec.action_space.encoded_size
+    if isinstance(actions, NativeBox):
+        return PointReader(actions, width, output == "gaussian")
+    return ScoreReader(actions, width, output, per_dimension)
 
 
 def as_float32(
