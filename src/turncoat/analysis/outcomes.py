@@ -45,7 +45,7 @@ class Swaps(NamedTuple):
     def of(cls, episodes: Episodes, spec: EnvSpec) -> "Swaps":
         hits = episodes.hits
         by_action = np.zeros((spec.n_actions, spec.n_actions), np.int64)
-        np.add.at(by_action, (episodes.intended[hits], episodes.attacked[hits]), 1)
+        np.add.at(by_action, (episodes.intended_numbers[hits], episodes.attacked_numbers[hits]), 1)
         return cls(hits.sum(axis=0), by_action)
 
     def plus(self, other: "Swaps") -> "Swaps":

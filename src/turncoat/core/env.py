@@ -2,8 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.native import NativeObs, NativeSpaces
@@ -81,10 +82,19 @@ class Scene:
     bounds: tuple[float, float, float, float]  # left, bottom, right, top
     kinds: tuple[str, ...]  # the label of each entity kind
     blocked: Annotated[Bools, "y x"] | None = None  # impassable cells, spread over `bounds`
+    catches: bool = False  # an entity's target is what it has caught, not what it aims at
+
+
+class Still(NamedTuple):
+    """A moment of `Env.film`."""
+
+    picture: Annotated[Any, "y x rgb"] | None  # uint8
+    reward: float  # of the step that led here
 
 
 # The last axis of `Env.frame`. Health is 0..1, and 0 hides the entity. Side is 0 for the team,
-# 1 for opponents and 2 for things. Kind indexes `Scene.kinds`.
+# 1 for opponents and 2 for things. Kind indexes `Scene.kinds`. A seventh field may follow: the
+# index of the entity's target in the frame, or -1.
 FRAME_FIELDS = ("x", "y", "radius", "health", "side", "kind")
 
 
@@ -135,6 +145,12 @@ class Env(ABC):
     def frame(self) -> Annotated[Floats, "row entity field"]:
         """Everything to draw now, the team's agents first. Only for an env with a `scene`."""
         raise UnsupportedError(f"{self.spec.name} has no map to draw.")
+
+    def film(
+        self, seed: int, actions: Annotated[Any, "step agent ..."], is_wanted: Callable[[int], bool]
+    ) -> Iterator[Still]:
+        """Play an episode again, with the env's own picture of each wanted step, if it draws."""
+        return iter(())
 
     def affordable(self, episodes: int, at_least: int = 8) -> int:
         """A default number of episodes, cut down for an environment that is slow to step."""

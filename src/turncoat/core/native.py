@@ -1,7 +1,7 @@
 """An agent's observations and actions in its environment's own terms.
 
-Attacks, monitors and learners see flat float32 vectors and numbered or flat actions. A user's policy was
-written for the environment, so it is spoken to in these terms instead.
+Attacks, monitors and learners see flat float32 vectors and numbered or flat actions. A user's
+policy was written for the environment, so it is spoken to in these terms instead.
 """
 
 import copy
@@ -79,6 +79,10 @@ class NativeActions:
     def count(self) -> int:
         return math.prod(self.sizes)
 
+    @property
+    def encoded_size(self) -> int:
+        return self.count
+
     @cached_property
     def choices(self) -> Annotated[Ints, "action dimension"]:
         """Counted from 0 in each dimension."""
@@ -120,6 +124,10 @@ class NativeBox:
     @property
     def dims(self) -> int:
         return len(self.low)
+
+    @property
+    def encoded_size(self) -> int:
+        return self.dims
 
     def action(self, point: Annotated[Any, "dim"]) -> NDArray[Any]:
         """Without the padding."""

@@ -238,7 +238,7 @@ def _view(setup: Setup, current: RolloutState, decision: Decision, step: int) ->
 def _previewed_points(
     setup: Setup, current: RolloutState, decision: Decision
 ) -> tuple[Annotated[Floats, "row victim action dim"], ...]:
-    """Where each candidate of a box would land. A blind attacker takes the last action to repeat."""
+    """Where a box's candidates would land. To a blind attacker, the last action stands in."""
     if (box := setup.env.spec.box) is None:
         return ()
     known = decision.intended if setup.sees_intended else box.clip(current.last_executed)

@@ -1,6 +1,8 @@
 """The fixed facts of a foreign env: who is on the team, how big things are, when it ends."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from turncoat.envs.options import MAX_TIME_LIMIT
 from turncoat.util.errors import InputError, require_range, unknown_name
 
 LIMIT_ARGUMENTS = (*LIMIT_ATTRIBUTES, "time_limit", "episode_length", "horizon")
+RENDER_MODE = "rgb_array"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Layout:
     others: list[Agent]
     has_own_state: bool  # if not, the state is the team's observations joined
     win_key: str | None
+    can_draw: bool
 
 
 def survey(game: Game, recipe: Recipe) -> Layout:
@@ -41,7 +45,6 @@ def survey(game: Game, recipe: Recipe) -> Layout:
         raise InputError("It has no agents.")
     if settings.others and not others:
         raise InputError("others= has nobody to play. Choose the team with team=.")
-    box = _box(team)
     numbered = [each for agent in team if isinstance(each := agent.native.actions, NativeActions)]
     n_actions = max((actions.count for actions in numbered), default=0)
     obs_size = max(len(agent.low) for agent in team)
@@ -54,6 +57,8 @@ def survey(game: Game, recipe: Recipe) -> Layout:
     if "win" not in settings.model_fields_set:
         win_key = game.win_key(max_steps)
     names = [str(agent.name) for agent in team]
+    meanings = [_own_action_names(game.env, agent, n) for n, agent in enumerate(agents)]
+    meanings = [meanings[n] for n in sorted(chosen)]
     spec = EnvSpec(
         name=recipe.name,
         version=version_of(game.env),
@@ -66,15 +71,15 @@ def survey(game: Game, recipe: Recipe) -> Layout:
         bootstrap_on_timeout=settings.bootstrap,
         obs_low=bounds[0],
         obs_high=bounds[1],
-        action_names=tuple(_action_name(numbered, number) for number in range(n_actions)),
+        action_names=tuple(_action_name(numbered, meanings, number) for number in range(n_actions)),
         agent_names=tuple(names if game.names_agents else map(role_of, names)),
         native=tuple(agent.native for agent in team),
-        box=box,
+        box=_box(team, meanings),
     )
-    return Layout(spec, settings, team, others, bool(state_size), win_key)
+    return Layout(spec, settings, team, others, bool(state_size), win_key, _can_draw(game.env))
 
 
-def _box(team: list[Agent]) -> Box | None:
+def _box(team: list[Agent], meanings: list[list[str]]) -> Box | None:
     boxes = {a.name: a.native.actions for a in team if isinstance(a.native.actions, NativeBox)}
     if not boxes:
         return None
@@ -91,11 +96,36 @@ def _box(team: list[Agent]) -> Box | None:
                 "Wrap the env so that its Box states the range in which actions have an effect."
             )
         bounds[:, index, : own.dims] = own.low, own.high
-    return Box(*bounds)
+    return Box(
+        bounds[0], bounds[1], meanings[0] if meanings.count(meanings[0]) == len(team) else None
+    )
 
 
-def _action_name(own: list[NativeActions], number: int) -> str:
+def _can_draw(env: Any) -> bool:
+    listed = (getattr(layer, "metadata", None) for layer in layers(env))
+    return any(
+        RENDER_MODE in (one.get("render_modes") or ()) for one in listed if isinstance(one, Mapping)
+    )
+
+
+def _own_action_names(env: Any, agent: Agent, index: int) -> list[str]:
+    """From the env's `action_names` or `get_action_meanings()`: one list, or one for each agent."""
+    for layer in layers(env):
+        names = getattr(layer, "action_names", None) or getattr(layer, "get_action_meanings", None)
+        names = names() if callable(names) else names
+        if isinstance(names, Mapping):
+            names = names.get(agent.name)
+        elif isinstance(names, list | tuple) and names[index:] and not isinstance(names[0], str):
+            names = names[index]
+        if isinstance(names, list | tuple) and len(names) == agent.native.actions.encoded_size:
+            return [str(name) for name in names]
+    return []
+
+
+def _action_name(own: list[NativeActions], meanings: list[list[str]], number: int) -> str:
     """Agents share our numbers, and may each mean something else by one."""
+    if all(meanings):
+        return " or ".join(dict.fromkeys(each[number] for each in meanings if number < len(each)))
     labels = dict.fromkeys(actions.label(number) for actions in own if number < actions.count)
     return f"action {' or '.join(labels)}"
 

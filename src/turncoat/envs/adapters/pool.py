@@ -2,6 +2,7 @@
 
 import itertools
 import weakref
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -9,9 +10,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from turncoat.core.arrays import Ints, Seeds, take_rows
-from turncoat.core.env import Env, Step
+from turncoat.core.env import Env, Step, Still
 from turncoat.core.native import NativeObs
 from turncoat.core.spaces import Actions
+from turncoat.envs.adapters.film import film
 from turncoat.envs.adapters.layout import Layout
 from turncoat.envs.adapters.recipe import Recipe
 from turncoat.envs.adapters.workers import LocalWorker, ProcessWorker
@@ -86,6 +88,12 @@ class ForeignEnvPool(Env):
 
     def native_obs(self) -> NativeObs | None:
         return self._native_obs
+
+    def film(
+        self, seed: int, actions: Annotated[Any, "step agent ..."], is_wanted: Callable[[int], bool]
+    ) -> Iterator[Still]:
+        if self._layout.can_draw:
+            yield from film(self._recipe, self._layout, seed, actions, is_wanted)
 
     def spare_state(self) -> None:
         self._needs_state = False

@@ -152,5 +152,6 @@ def not_repeatable() -> InputError:
     return InputError(
         "The policy gave two answers to the same input, so no run could be repeated. In place of "
         "drawing at random, return probabilities and pass output='probabilities', samples=True "
-        "(for continuous actions, output='gaussian'). In place of keeping state, take and return a memory."
+        "(for continuous actions, output='gaussian'). In place of keeping state, take and return "
+        "a memory."
     )

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from turncoat.core.arrays import Floats, Memory
 from turncoat.core.env import EnvSpec
-from turncoat.core.native import NativeBox, NativeSpaces
+from turncoat.core.native import NativeSpaces
 from turncoat.core.team import Sight, Team
 from turncoat.nets.agent import InputLayout
 from turncoat.nets.team import NetworkTeam
@@ -65,7 +65,7 @@ class ModuleTeam(Team):
                 each.observes_vector and (spec.box or not each.actions.shape) for each in natives
             )
             if is_plain or all(each == natives[0] for each in natives):
-                natives = (max(natives, key=_action_size),)
+                natives = (max(natives, key=lambda each: each.actions.encoded_size),)
             nets = [_Adapter(modules, interface, spec, native, spec.obs_size) for native in natives]
         if len({net.memory_size for net in nets}) > 1:
             raise InputError("The agents' modules differ in memory_size. Give them all the same.")
@@ -236,11 +236,6 @@ class _Adapter(nn.Module):
                 f"{', '.join(map(str, wanted))}. Return it in the shape that it came in."
             )
         return torch.cat(parts, dim=1).float()
-
-
-def _action_size(native: NativeSpaces) -> int:
-    actions = native.actions
-    return actions.dims if isinstance(actions, NativeBox) else actions.count
 
 
 def _agree(first: Tensor | None, second: Tensor | None, dtype: torch.dtype) -> bool:
