@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic import Field
+
 from turncoat.analysis.audit_results import Audit, read_audit
 from turncoat.api.options import CompareOptions, takes
 from turncoat.report.page import write_comparison
@@ -35,6 +37,7 @@ class Comparison(Record):
     first: ComparedAudit
     second: ComparedAudit
     report: str
+    audits: list[tuple[str, Audit]] = Field([], exclude=True, repr=False)  # whole, with labels
 
 
 @takes(CompareOptions)
@@ -52,4 +55,5 @@ def compare_into(
 ) -> Comparison:
     write_comparison(*audits, labels, folder, verdict)
     first, second = map(ComparedAudit.of, labels, audits)
-    return Comparison(first=first, second=second, report=str(folder / "report.html"))
+    whole = list(zip(labels, audits, strict=True))
+    return Comparison(first=first, second=second, report=str(folder / "report.html"), audits=whole)

@@ -40,6 +40,7 @@ class Study(Record):
     failures: dict[str, str] = Field(default_factory=dict)  # by key: the job, and why it failed
     caveats: dict[str, str] = Field(default_factory=dict)  # by the row that they are about
     plan: dict[str, str] = Field(default_factory=dict)  # in a dry run: every job, by key
+    results: StudyResults | None = Field(None, exclude=True, repr=False)  # as in results.json
 
 
 @takes(StudyOptions)
@@ -83,6 +84,7 @@ def study(options: StudyOptions) -> Study:
         seconds=time.perf_counter() - started,
         job_seconds=sum(ran),
         report=str(folder / REPORT_FILE),
+        results=results,
         failures=_failures(plan, runner),
         caveats={
             f"{series.setting.team}, {series.setting.aimed_attack}": series.doubts

@@ -29,7 +29,8 @@ def record_fields(record: BaseModel) -> list[tuple[str, Cell]]:
 
 def _fields(record: BaseModel) -> Iterator[tuple[str, Cell]]:
     for field, value in record:
-        if field in BOOKKEEPING or value is None or value in ([], (), {}):
+        is_hidden = field in BOOKKEEPING or type(record).model_fields[field].exclude
+        if is_hidden or value is None or value in ([], (), {}):
             continue
         if field == "hits_by_agent" and not any(value):
             continue
