@@ -10,7 +10,7 @@ from turncoat.core.arrays import Floats
 from turncoat.core.choices import best_legal
 from turncoat.core.env import Env
 from turncoat.core.seeds import episode_seeds
-from turncoat.core.spaces import Box
+from turncoat.core.spaces import Actions, Box
 from turncoat.core.team import RandomTeam, Sight, Team
 from turncoat.envs.adapters.pool import ForeignEnvPool
 from turncoat.envs.simulator import Simulator
@@ -42,7 +42,7 @@ def stray(
             break  # it may never be led here; a real failure shows in play
         seen.append((sight, scored))
         if isinstance(space, Box):
-            slips = space.draw(now.legal, seeds, "slips", step)
+            slips: Actions = space.draw(now.legal, seeds, "slips", step)
         else:
             slips = best_legal(rng.random(now.legal.shape, np.float32), now.legal)
         actions = intended.copy()

@@ -231,7 +231,6 @@ def test_workers_play_the_same_episodes():
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("pettingzoo:mpe2.simple_spread_v4?continuous_actions=True", "continuous actions"),
         ("pettingzoo:mpe2.simple_spread_v9", "Did you mean 'mpe2.simple_spread_v4'"),
         ("pettingzoo:mpe2.simple_spread_v4?team=agnet", "Did you mean 'agent'"),
         ("pettingzoo:mpe2.simple_spread_v4?cycles=3", "unexpected keyword argument 'cycles'"),

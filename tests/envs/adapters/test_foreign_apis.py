@@ -192,7 +192,7 @@ BY_NAME = spaces.Dict(a=spaces.Discrete(2))
         (variant(Pair, action_space=BY_NAME, possible_agents=["a"]), "RLlib's MultiAgentEnv"),
         (simple_spread_v4.env, "turn-based.*aec_to_parallel"),
         ("pettingzoo:classic/tictactoe-v3", "turn-based"),
-        (Fixed(acts=spaces.Box(0, 1, (2,))), "continuous actions"),
+        (Fixed(acts=spaces.Box(0, np.inf, (2,))), "without bounds"),
         (Fixed(acts=BY_NAME), "Discrete, MultiDiscrete or MultiBinary"),
         (Fixed(obs={"a": 1, "b": 2}), "Declare a Dict space"),
         ("lbforaging:Foraging-8x8-2p-1f-v3", "'gym:lbforaging:Foraging-8x8-2p-1f-v3'"),
