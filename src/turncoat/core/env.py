@@ -52,8 +52,8 @@ class EnvSpec:
 
     @property
     def family(self) -> str:
-        """The name up to its first colon, such as "battle"."""
-        return self.name.partition(":")[0]
+        """The name up to its first colon or its options, such as "battle"."""
+        return re.split("[:?]", self.name)[0]
 
 
 def role_of(agent_name: str) -> str:
