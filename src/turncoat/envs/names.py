@@ -11,12 +11,16 @@ from turncoat.util.errors import InputError, require_range
 from turncoat.util.factories import MissingModuleError
 
 MAX_WORKERS = 1024
-SIMULATORS = ("battle", "tag", "foraging", "tree")
+SIMULATORS = ("battle", "tag", "spread", "foraging", "tree")
 ADAPTERS = ("pettingzoo", "gym", "smac")
 
 DESCRIPTIONS = {
     "tag": "Three predators chase one prey, in the original particle engine",
     "tag:mpe2": "Tag with the action order and motion of the mpe2 package",
+    "tag?continuous=true": "tag:mpe2 with continuous actions",
+    "spread": "Three agents cover three landmarks, as in mpe2's simple_spread",
+    "spread?continuous=true": "Spread with continuous actions",
+    "spread:original": "Spread with the action order and motion of the original particle engine",
     "foraging": "Level-based foraging: short for foraging:3s-8x8-5p-4f-coop",
     "foraging:3s-8x8-5p-4f-coop": "Sight 3, 8x8 cells, 5 players, 4 foods; change any number",
     "tree:1": "A binary tree game whose best attack the softmax gap rule misses",
@@ -91,6 +95,10 @@ def _make_simulator(family: str, variant: str, opponent: str | Path | None) -> E
         from turncoat.envs.tag import make_tag
 
         return make_tag(variant, opponent)
+    if family == "spread":
+        from turncoat.envs.spread import make_spread
+
+        return make_spread(variant)
     if family == "foraging":
         from turncoat.envs.foraging import make_foraging
 

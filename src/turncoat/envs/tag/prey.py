@@ -9,7 +9,8 @@ import numba
 import numpy as np
 
 from turncoat.core.arrays import Floats, Ints
-from turncoat.envs.tag.engine import N_ACTIONS, N_ENTITIES, N_MOVERS, N_PREDATORS, PREY, TagWorld
+from turncoat.envs.particles import N_ACTIONS, ParticleWorld
+from turncoat.envs.tag.engine import N_ENTITIES, N_MOVERS, N_PREDATORS, PREY
 from turncoat.util.arguments import user_path
 from turncoat.util.errors import InputError
 
@@ -30,7 +31,7 @@ def prey_file(opponent: str | Path | None) -> str | Path | None:
 class Prey(Protocol):
     version: str
 
-    def act(self, world: TagWorld, like_mpe2: bool) -> Annotated[Ints, "row"]:
+    def act(self, world: ParticleWorld, like_mpe2: bool) -> Annotated[Ints, "row"]:
         """The prey's action, numbered as the engine numbers them."""
 
 
@@ -39,7 +40,7 @@ class ScriptedPrey:
 
     version = "scripted1"
 
-    def act(self, world: TagWorld, like_mpe2: bool) -> Annotated[Ints, "row"]:
+    def act(self, world: ParticleWorld, like_mpe2: bool) -> Annotated[Ints, "row"]:
         actions = np.empty(len(world.steps), np.int64)
         _flee(world.position, world.velocity, like_mpe2, actions)
         return actions
@@ -91,7 +92,7 @@ class NetworkPrey:
         self._shift = weights["in_fn.bias"] - weights["in_fn.running_mean"] * self._scale
         self._layers = [(weights[f"fc{n}.weight"].T, weights[f"fc{n}.bias"]) for n in (1, 2, 3)]
 
-    def act(self, world: TagWorld, like_mpe2: bool) -> Annotated[Ints, "row"]:
+    def act(self, world: ParticleWorld, like_mpe2: bool) -> Annotated[Ints, "row"]:
         features = prey_obs(world) * self._scale + self._shift
         for weight, bias in self._layers[:-1]:
             features = np.maximum(features @ weight + bias, 0)
@@ -99,7 +100,7 @@ class NetworkPrey:
         return (features @ weight + bias).argmax(axis=1)
 
 
-def prey_obs(world: TagWorld) -> Annotated[Floats, "row obs"]:
+def prey_obs(world: ParticleWorld) -> Annotated[Floats, "row obs"]:
     """The prey's velocity and place, then its offsets to the obstacles and the predators."""
     here = world.position[:, PREY, None]
     seen = [*range(N_MOVERS, N_ENTITIES), *range(N_PREDATORS)]
