@@ -20,7 +20,7 @@ lowest:
 	$(PYTHON) -m venv --clear --system-site-packages build/lowest
 	$(PYTHON) tests/support/lowest.py > build/lowest/constraints.txt
 	build/lowest/bin/python -m pip install --quiet --no-compile --constraint build/lowest/constraints.txt \
-		".[envs,ray,tensorboard]" mpe2 pytest
+		".[envs,onnx,ray,tensorboard,vmas]" mpe2 pytest
 	build/lowest/bin/python -m pytest -m "" tests/project/test_lowest.py tests/store/test_released_files.py \
 		tests/store/test_identity.py tests/util
 

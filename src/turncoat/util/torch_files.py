@@ -1,5 +1,6 @@
 """Reads what other people's `torch.save` wrote, without running anything in it."""
 
+import io
 import pickle
 import re
 import warnings
@@ -62,6 +63,23 @@ def read_torch_file(path: Path) -> object:
             return _unpickle(file, path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def read_from_zip(path: Path, name: str) -> bytes:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.getinfo(name).file_size > MAX_BYTES:
+                raise _too_large(path)
+            return archive.read(name)
+    except InputError:
+        raise
+    except Exception as error:  # each way of packing has errors of its own
+        raise InputError(f"{path} is cut short or damaged. Copy or download it again.") from error
+
+
+def torch_content(data: bytes, path: Path) -> object:
+    """As `read_torch_file`, for a file that was packed in the one at `path`."""
+    return _unpickle(io.BytesIO(data), path)
 
 
 def as_state_dict(content: object, path: Path) -> dict[str, Tensor]:

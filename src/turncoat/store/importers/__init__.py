@@ -1,6 +1,7 @@
 """Other people's checkpoints. A new format is one module here, and one line of `FORMATS`."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -8,29 +9,78 @@ from typing import NamedTuple
 from turncoat.core.env import EnvSpec
 from turncoat.core.team import Team
 from turncoat.envs.tag import has_own_prey
-from turncoat.store.importers import harl, pymarl
-from turncoat.store.importers.configs import RunConfig, harl_configs, sacred_configs
+from turncoat.store.importers import benchmarl, harl, jaxmarl, on_policy, onnx, pymarl, sb3, xuance
+from turncoat.store.importers.configs import harl_configs, sacred_configs
+from turncoat.store.importers.describe import SavedTeam
+from turncoat.store.importers.fitting import fitted_team
 from turncoat.store.importers.layout_flags import LayoutFlags, OpenLayoutError, parse_layout
-from turncoat.store.importers.locate import AGENT_FILE, find_checkpoint, weight_files
-from turncoat.store.importers.run_envs import simulator_of
+from turncoat.store.importers.locate import (
+    AGENT_FILE,
+    MAX_LISTED,
+    files_like,
+    find_checkpoint,
+    several,
+    weight_files,
+)
+from turncoat.store.importers.run_envs import RunEnv, common_env, mention_other_env, name_to_open
 from turncoat.store.weights import Weights
 from turncoat.util.errors import InputError
-from turncoat.util.progress import silently
+from turncoat.util.progress import silently, tell
 from turncoat.util.torch_files import UnknownFormatError, read_state_dict, read_torch_file
 
 __all__ = ["env_of_run", "import_team", "read_state_dict"]
 
 
+Load = Callable[[Path, EnvSpec, LayoutFlags, str], tuple[Team, Weights]]
+
+
 class CheckpointFormat(NamedTuple):
-    file_name: str  # what marks a folder as holding such a team
+    file_name: str  # or a pattern: what marks a folder as holding such a team
     detect: Callable[[Path], bool]
-    load: Callable[[Path, EnvSpec, LayoutFlags, str], tuple[Team, Weights]]
-    configs: Callable[[Path], Sequence[RunConfig]]  # the run's own, or all that could be
+    load: Load
+    run_env: Callable[[Path], RunEnv | None]
 
 
+def _format(
+    file_name: str,
+    detect: Callable[[Path], bool],
+    load: Callable[[Path, EnvSpec, LayoutFlags, str], Team],
+    run_env: Callable[[Path], RunEnv | None] = lambda _: None,
+) -> CheckpointFormat:
+    """One whose files hold nothing else that turncoat could train from."""
+
+    def noted(file: Path, spec: EnvSpec, stated: LayoutFlags, device: str) -> tuple[Team, Weights]:
+        team = load(file, spec, stated, device)
+        mention_other_env(run_env(file), spec)
+        return team, {}
+
+    return CheckpointFormat(file_name, detect, noted, run_env)
+
+
+def _described(
+    read: Callable[[Path, EnvSpec, LayoutFlags], SavedTeam],
+) -> Callable[[Path, EnvSpec, LayoutFlags, str], Team]:
+    def load(file: Path, spec: EnvSpec, stated: LayoutFlags, device: str) -> Team:
+        return fitted_team(file, read(file, spec, stated), spec, stated, device)
+
+    return load
+
+
+# The first that detects a file reads it. Those that go by its content come before those that go by
+# its name, and PyTorch's files come last, since damage to one is reported at once.
 FORMATS = {
-    "HARL": CheckpointFormat("actor_agent0.pt", harl.detect, harl.load, harl_configs),
-    "PyMARL, EPyMARL": CheckpointFormat(AGENT_FILE, pymarl.detect, pymarl.load, sacred_configs),
+    "ONNX": _format("*.onnx", onnx.detect, onnx.load),
+    "JaxMARL": _format("*.safetensors", jaxmarl.detect, _described(jaxmarl.read), jaxmarl.run_env),
+    "Stable-Baselines3": _format("*.zip", sb3.detect, _described(sb3.read)),
+    "marlbenchmark/on-policy": _format("actor.pt", on_policy.detect, on_policy.load, on_policy.run_env),
+    "HARL": CheckpointFormat(
+        "actor_agent0.pt", harl.detect, harl.load, lambda file: common_env(harl_configs(file))
+    ),
+    "PyMARL, EPyMARL, pymarl2": CheckpointFormat(
+        AGENT_FILE, pymarl.detect, pymarl.load, lambda file: common_env(sacred_configs(file))
+    ),
+    "XuanCe": _format("*.pth", xuance.detect, _described(xuance.read), xuance.run_env),
+    "BenchMARL": _format("checkpoint_*.pt", benchmarl.detect, _described(benchmarl.read), benchmarl.run_env),
 }
 
 PREY_QUESTION = (
@@ -41,10 +91,11 @@ PREY_QUESTION = (
 
 
 def env_of_run(path: Path) -> str | None:
-    """The simulator that a checkpoint's run names, if it names one. Another env is refused."""
+    """The environment that a checkpoint's run names, if any. One that we lack is refused."""
     with _explaining_faults(), silently():
         file, found = _identify(path)
-        return simulator_of(found.configs(file), path)
+        run = found.run_env(file)
+        return name_to_open(run, path) if run else None
 
 
 def import_team(
@@ -66,14 +117,24 @@ def import_team(
 
 def _identify(path: Path) -> tuple[Path, CheckpointFormat]:
     names = [known.file_name for known in FORMATS.values()]
-    file = find_checkpoint(path, names)
+    file = find_checkpoint(path, [name for name in names if "*" not in name])
+    file = file or _only_team_in(path, [name for name in names if "*" in name])
     if file is None:
-        raise _no_team_in(path, f"{path} holds no team.json, {' or '.join(names)}.")
+        raise _no_team_in(path, f"{path} holds no team.json, and no checkpoint that turncoat knows.")
     if found := _format_of(file):
         return file, found
     content = read_torch_file(file)
     keys = list(content)[:3] if isinstance(content, dict) else [f"a {type(content).__name__}"]
     raise UnknownFormatError(f"{file} holds {', '.join(map(str, keys)) or 'no weights'}")
+
+
+def _only_team_in(folder: Path, patterns: list[str]) -> Path | None:
+    files = [*itertools.islice(filter(_format_of, files_like(folder, patterns)), MAX_LISTED + 1)]
+    if len(files) > 1:
+        raise several(folder, "several checkpoints", files)
+    if files:
+        tell(f"Using {files[0]}.")
+    return files[0] if files else None
 
 
 def _format_of(file: Path) -> CheckpointFormat | None:
@@ -104,8 +165,8 @@ def _explaining_faults() -> Iterator[None]:
             f"Cannot read {error.filename}: {error.strerror}. Check the path."
         ) from error
     except UnknownFormatError as error:
-        read = " and ".join(f"{known.file_name} ({name})" for name, known in FORMATS.items())
         raise InputError(
-            f"{error.finding}. That format is not read: turncoat reads the stock {read}. Load it "
-            "in your own module and pass that to turncoat.module_team."
+            f"{error.finding}. That format is not read: turncoat reads the stock checkpoints of "
+            f"{', '.join(FORMATS)}. Load it in your own module and pass that to "
+            "turncoat.module_team."
         ) from error

@@ -1,11 +1,13 @@
-"""The settings that a training run recorded in `config.json`."""
+"""The settings that a training run recorded beside its checkpoints."""
 
+import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
+import yaml
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from turncoat.store.importers.layout_flags import LayoutFlags
@@ -38,7 +40,7 @@ class RunConfig(BaseModel):
     evaluation_epsilon: float | None = None
 
 
-Config = TypeVar("Config", bound=RunConfig)
+Config = TypeVar("Config", bound=BaseModel)
 
 
 class SacredConfig(RunConfig):
@@ -96,9 +98,13 @@ def common_flags(configs: Sequence[SacredConfig]) -> LayoutFlags:
     return cast(LayoutFlags, dict(set.intersection(*facts)) if facts else {})
 
 
+def first_config(kind: type[Config], *folders: Path) -> Config | None:
+    return next(iter(_first_of(kind, *folders)), None)
+
+
 def _first_of(kind: type[Config], *folders: Path) -> list[Config]:
     files = [folder / CONFIG_FILE for folder in folders if (folder / CONFIG_FILE).is_file()]
-    return [_read(kind, file) for file in files[:1]]
+    return [read_config(kind, file) for file in files[:1]]
 
 
 def _configs_tied_to(run: Path) -> list[SacredConfig]:
@@ -117,7 +123,7 @@ def _configs_tied_to(run: Path) -> list[SacredConfig]:
     files = sorted([*sacred.glob(f"*/{CONFIG_FILE}"), *sacred.glob(f"*/*/*/{CONFIG_FILE}")])
     logs = {file.parent: _log_head(file.parent) for file in files}
     if tied := [folder for folder, log in logs.items() if f"models/{token}/" in log]:
-        return [_read(SacredConfig, folder / CONFIG_FILE) for folder in tied]
+        return [read_config(SacredConfig, folder / CONFIG_FILE) for folder in tied]
     unlogged = _readable([folder for folder, log in logs.items() if not log.strip()])
     return [config for config in unlogged if config.name == run.name.rpartition("__")[0]]
 
@@ -139,13 +145,27 @@ def _log_head(folder: Path) -> str:
         return ""
 
 
-def _read(kind: type[Config], file: Path) -> Config:
+def read_config(kind: type[Config], file: Path) -> Config:
+    """From JSON, or from YAML that holds plain data."""
+    text = read_bytes(file).decode("utf-8-sig", errors="replace")
     try:
-        config = kind.model_validate_json(read_bytes(file).decode("utf-8-sig", errors="replace"))
-    except ValidationError as error:
-        raise InputError(
-            f"Cannot read the run's settings in {file} ({describe_invalid(error)}). "
-            "Repair the file or move it away."
-        ) from error
-    require_version(file, config.format_version, EXPORT_VERSION)
+        settings = yaml.safe_load(text) if file.suffix == ".yaml" else json.loads(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise _unreadable(file, " ".join(str(error).split())) from error
+    config = validated(kind, settings, file)
+    if isinstance(config, RunConfig):
+        require_version(file, config.format_version, EXPORT_VERSION)
     return config
+
+
+def validated(kind: type[Config], settings: object, file: Path) -> Config:
+    try:
+        return kind.model_validate(settings)
+    except ValidationError as error:
+        raise _unreadable(file, describe_invalid(error)) from error
+
+
+def _unreadable(file: Path, cause: str) -> InputError:
+    return InputError(
+        f"Cannot read the run's settings in {file} ({cause}). Repair the file or move it away."
+    )

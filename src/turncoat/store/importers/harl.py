@@ -12,6 +12,7 @@ from turncoat.nets.harl import ACTIVATIONS, HarlNet
 from turncoat.nets.harl_teams import HarlMpeTeam, HarlSmacTeam, SmacColumns
 from turncoat.nets.team import NetworkTeam
 from turncoat.store.importers.configs import harl_configs
+from turncoat.store.importers.describe import UnknownVariantError
 from turncoat.store.importers.layout_flags import LayoutFlags, agrees, layout_question
 from turncoat.store.importers.run_envs import mention_differences, task_of
 from turncoat.store.importers.shape_mismatch import count_mismatch, require_fit
@@ -39,7 +40,7 @@ def load(file: Path, spec: EnvSpec, stated: LayoutFlags, device: str) -> tuple[T
     recorded = stated.get("activation") or next((config.activation for config in configs), None)
     activation = (recorded or "relu").replace("_", "-").casefold()
     look_up("HARL activation", activation, ACTIVATIONS)
-    files = _actor_files(file)
+    files = actor_files(file)
     actors = [read_state_dict(other) for other in files]
     if all(_same(actor, actors[0]) for actor in actors):
         actors = actors[:1]
@@ -60,7 +61,7 @@ def load(file: Path, spec: EnvSpec, stated: LayoutFlags, device: str) -> tuple[T
     if not recorded or (is_batpal and "zero_belief" not in stated):
         raise _question(file, stated, asks_activation=not recorded, is_batpal=is_batpal)
     mention_differences(configs, spec)
-    if task_of(spec.name) == "mpe2:simple_spread" and all(
+    if task_of(spec.name) == "spread" and all(
         config.scenario in (None, "simple_spread_v2") for config in configs
     ):
         tell(
@@ -109,7 +110,7 @@ def _layouts(spec: EnvSpec, stated: LayoutFlags) -> dict[str, InputLayout]:
     }
 
 
-def _actor_files(file: Path) -> list[Path]:
+def actor_files(file: Path) -> list[Path]:
     count = sum(map(detect, file.parent.iterdir()))
     files = [file.with_name(f"actor_agent{agent}.pt") for agent in range(count)]
     if missing := [other for other in files if not other.is_file()]:
@@ -123,7 +124,7 @@ def _same(first: Weights, second: Weights) -> bool:
 
 def _build(file: Path, weights: Weights, activation: str) -> HarlNet:
     if any("log_std" in name or "logstd" in name or name.startswith("pi.") for name in weights):
-        raise InputError(f"{file} has continuous actions, and turncoat audits discrete ones only.")
+        raise UnknownVariantError(file, "HARL", "continuous actions")
     try:
         return HarlNet.from_weights(weights, activation)
     except (KeyError, ValueError, TypeError, RuntimeError) as error:

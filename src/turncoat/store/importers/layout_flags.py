@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, TypedDict, cast
 
-from turncoat.nets.harl import ACTIVATIONS
+from turncoat.nets.layered import ACTIVATIONS
 from turncoat.util.errors import InputError, look_up
 
 
@@ -18,6 +18,9 @@ class LayoutFlags(TypedDict, total=False):
     samples: bool
     activation: str
     zero_belief: bool
+    squash: str
+    repeats_first_frame: bool
+    as_observed: bool
 
 
 class OpenLayoutError(InputError):
@@ -34,7 +37,12 @@ FLAGS: dict[str, tuple[str, object]] = {
     "sample": ("samples", True),
     "greedy": ("samples", False),
     "zero-belief": ("zero_belief", True),
-} | {name: ("activation", name) for name in ACTIVATIONS}
+    "zero-first-frames": ("repeats_first_frame", False),
+    "repeat-first-frame": ("repeats_first_frame", True),
+    "as-observed": ("as_observed", True),
+    **{name: ("activation", name) for name in ACTIVATIONS},
+    **{f"squash-{name}": ("squash", name) for name in ("sigmoid", "tanh", "softmax")},
+}
 
 
 def parse_layout(text: str | None) -> LayoutFlags:

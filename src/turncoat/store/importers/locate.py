@@ -2,7 +2,9 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 
 from turncoat.util.errors import InputError
@@ -17,6 +19,7 @@ WEIGHT_SUFFIXES = (
     *(".th", ".pt", ".pth", ".pt2", ".ckpt", ".bin", ".pkl", ".pickle", ".zip", ".npz"),
     *(".safetensors", ".msgpack", ".flax", ".onnx", ".h5", ".keras"),
 )
+NUMBERED = re.compile(r"(?<=^checkpoint_)\d+|\d+(?=_steps\.zip$)")  # by BenchMARL and SB3
 MAX_FOLDERS = 20_000
 MAX_LISTED = 12
 
@@ -39,15 +42,29 @@ def find_checkpoint(path: Path, names: Sequence[str]) -> Path | None:
     latest = {run_folder(file): file for file in sorted(files, key=_step)}
     runs = sorted(latest)
     if len(runs) > 1:
-        listed = "".join(f"\n  {latest[run].parent}" for run in runs[:MAX_LISTED])
-        more = "\n  ..." if len(runs) > MAX_LISTED else ""
-        raise InputError(f"{path} holds {len(runs)} runs. Give one of them:{listed}{more}")
+        raise several(path, f"{len(runs)} runs", [latest[run].parent for run in runs])
     file = latest[runs[0]]
     if len(files) > 1:
         tell(f"Using step {_step(file)}, the highest of {len(files)} in {runs[0]}.")
     elif file.parent != path:
         tell(f"Using {file.parent}.")
     return file
+
+
+def files_like(top: Path, patterns: Sequence[str]) -> list[Path]:
+    """In each folder, only the last of the files whose names differ in a step's number alone."""
+    latest: dict[str, Path] = {}
+    for folder, _, inside in _walk(top):
+        named = [name for name in inside if any(fnmatch(name.lower(), p) for p in patterns)]
+        for name in sorted(named, key=lambda name: (len(name), name)):
+            latest[str(Path(folder, NUMBERED.sub("", name)))] = Path(folder, name)
+    return sorted(latest.values())
+
+
+def several(path: Path, what: str, choices: Sequence[Path]) -> InputError:
+    listed = "".join(f"\n  {choice}" for choice in choices[:MAX_LISTED])
+    more = "\n  ..." if len(choices) > MAX_LISTED else ""
+    return InputError(f"{path} holds {what}. Give one of them:{listed}{more}")
 
 
 def weight_files(top: Path) -> list[Path]:

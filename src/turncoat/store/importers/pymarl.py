@@ -1,14 +1,18 @@
 """The `agent.th` of PyMARL and its forks, which says nothing of how it was fed or how it acted."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
+import torch
 from torch import Tensor, nn
 
 from turncoat.core.env import EnvSpec
 from turncoat.nets.agent import AgentNet, InputLayout
+from turncoat.nets.imported_team import ImportedTeam
+from turncoat.nets.layered import Layer, LayeredNet
 from turncoat.nets.team import NetworkTeam
 from turncoat.store.importers.configs import common_flags, sacred_configs
 from turncoat.store.importers.layout_flags import LayoutFlags, agrees, layout_question, spell
@@ -37,6 +41,15 @@ WAYS_TO_ACT: list[tuple[LayoutFlags, str]] = [
     ({"output": "logits", "samples": False}, "a policy's likeliest action, as in PyMARL's COMA"),
 ]
 
+# pymarl2's agent under `use_layer_norm`.
+WITH_LAYER_NORM = (
+    Layer("linear", "fc1.{}"),
+    Layer("relu"),
+    Layer("gru", "rnn.{}"),
+    Layer("norm", "layer_norm.{}"),
+    Layer("linear", "fc2.{}"),
+)
+
 MIN_ALIGNMENT, MIN_SHARED_POWER = 5.0, 1.8  # for `looks_like_q`
 
 
@@ -58,7 +71,7 @@ def load(
     nets = _build(file, weights)
     if "activation" in stated:
         raise InputError(f"{file} always uses ReLU: drop {stated['activation']} from `layout`.")
-    inputs, actions = nets[0].fc1.in_features, nets[0].fc2.out_features
+    inputs, actions = nets[0].input_size, nets[0].output_size
     networks = None if "fc1.weight" in weights else len(nets)
     sidecars = Sidecars.beside(file)
     configs = sacred_configs(file)
@@ -74,10 +87,11 @@ def load(
 
     require_fit(file, spec, mismatch)
     feeds = _fitting_inputs(spec, inputs, known)
+    heads = [tensor for name, tensor in weights.items() if name.endswith("fc2.weight")]
     acting = _acting(stated, recorded, sidecars.flags(spec, len(weights)))
     # The stock configs that feed the last action all act greedily, whatever their output. So only
     # there may the weights decide: elsewhere a policy samples, and would play differently.
-    if "output" not in acting and all(feed["last_action"] for feed in feeds) and looks_like_q(nets):
+    if "output" not in acting and all(feed["last_action"] for feed in feeds) and looks_like_q(heads):
         tell(f"Reading {file} as Q-values, going by its weights. `layout` can say otherwise.")
         acting["output"] = "q"
     if acting.get("output") == "q":
@@ -87,7 +101,7 @@ def load(
     mention_differences(configs, spec)
     if spec.family == "pettingzoo" and not configs:
         tell("Note: EPyMARL zeroes the last reward of a PettingZoo episode, and here it counts.")
-    team = NetworkTeam(
+    team = (NetworkTeam if isinstance(nets[0], AgentNet) else ImportedTeam)(
         nets,
         spec,
         _layout(feeds[0]),
@@ -99,12 +113,12 @@ def load(
     return team, sidecars.qmix_weights(spec, takes_abs)
 
 
-def looks_like_q(nets: list[AgentNet]) -> bool:
+def looks_like_q(heads: Sequence[Annotated[Tensor, "action hidden"]]) -> bool:
     """Every Q-value carries the state's value, so the last layer's rows grow a common part.
 
     A softmax ignores such a part, and a policy has no reason to grow one. False proves nothing.
     """
-    measures = [common_part(net.fc2.weight.detach()) for net in nets]
+    measures = [common_part(head.detach()) for head in heads]
     return all(
         power >= MIN_SHARED_POWER and aligned >= MIN_ALIGNMENT for power, aligned in measures
     )
@@ -122,15 +136,15 @@ def common_part(rows: Annotated[Tensor, "action hidden"]) -> tuple[float, float]
     return float(power), float(cosine) * math.sqrt(hidden * pairs / 2)
 
 
-def _build(file: Path, weights: Weights) -> list[AgentNet]:
+def _build(file: Path, weights: Weights) -> list[AgentNet | LayeredNet]:
     parts: list[Weights] = []
     while part := under(f"agents.{len(parts)}", weights):
         parts.append(part)
     try:
-        nets = [AgentNet.from_weights(part) for part in parts or [weights]]
+        nets = [_network(part) for part in parts or [weights]]
         if sum(len(net.state_dict()) for net in nets) != len(weights):
             raise ValueError("weights are left over")
-        if len({(net.fc1.weight.shape, len(net.fc2.weight), net.memory_size) for net in nets}) > 1:
+        if len({(net.input_size, net.output_size, net.memory_size) for net in nets}) > 1:
             raise ValueError("the agents differ")
     except (KeyError, ValueError, TypeError, RuntimeError) as error:
         layers = dict.fromkeys(name.rpartition(".")[0] for name in (parts or [weights])[0])
@@ -140,6 +154,14 @@ def _build(file: Path, weights: Weights) -> list[AgentNet]:
             "agent has fc1, rnn and fc2 in shapes that fit one another"
         ) from error
     return nets
+
+
+def _network(weights: Weights) -> AgentNet | LayeredNet:
+    if "layer_norm.weight" not in weights:
+        return AgentNet.from_weights(weights)
+    net = LayeredNet(WITH_LAYER_NORM, weights)
+    net(torch.zeros(1, net.input_size), torch.zeros(1, net.memory_size))  # raises if they don't fit
+    return net
 
 
 def _layout(feed: LayoutFlags) -> InputLayout:

@@ -1,22 +1,43 @@
 """The environment that a run's config names, and how the one in play differs from it."""
 
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from turncoat.core.env import EnvSpec
 from turncoat.envs import make_env, runs_foreign_code
 from turncoat.envs.battle import MAP_NAMES
 from turncoat.envs.battle.starcraft2env import changed_options
 from turncoat.envs.foraging.env import LBFORAGING_TIME_LIMIT
+from turncoat.envs.options import split_options
+from turncoat.envs.spread import SpreadOptions
 from turncoat.store.importers.configs import CONFIG_FILE, RunConfig
 from turncoat.util.errors import InputError
 from turncoat.util.progress import tell
 
 MPE_STEPS = 25
-MPE2_AT_V4 = ("simple_spread", "simple_speaker_listener")
+# The only modules that a checkpoint can have imported.
+PETTINGZOO_TASKS = {
+    "multiwalker": "pettingzoo.sisl.multiwalker_v10",
+    **{
+        task.rpartition("_")[0]: f"mpe2.{task}"
+        for task in (
+            *("simple_v3", "simple_adversary_v3", "simple_crypto_v3", "simple_push_v3"),
+            *("simple_reference_v3", "simple_speaker_listener_v4", "simple_tag_v4"),
+            *("simple_spread_v4", "simple_world_comm_v3"),
+        )
+    },
+}
+# Our names for the arguments of mpe2's Spread.
+SPREAD_OPTIONS = {
+    "continuous_actions": "continuous",
+    "N": "n_agents",
+    "max_cycles": "time_limit",
+    "local_ratio": "local_ratio",
+}
 # EPyMARL's wrapper takes these, and passes any other `env_args` on to the environment.
 WRAPPER_ARGS = (
     *("key", "map_name", "time_limit", "max_cycles", "pretrained_wrapper"),
@@ -26,7 +47,7 @@ WRAPPER_ARGS = (
 
 class RunEnv(NamedTuple):
     label: str  # as the run names it
-    name: str  # as `env` does, without options
+    name: str  # as `env` does, without `time_limit`; empty if no name opens it
     time_limit: int | None  # the step on which its episodes were cut
     changes: tuple[str, ...]  # the run's settings that `name` leaves out
 
@@ -50,10 +71,58 @@ class RunEnv(NamedTuple):
             return cls(config.map_name, _name_for_map(config.map_name), None, tuple(changes))
         return None
 
+    @classmethod
+    def of_map(cls, map_name: str) -> "RunEnv":
+        return cls(map_name, _name_for_map(map_name), None, ())
+
+    @classmethod
+    def of_pettingzoo(cls, task: str, options: Mapping[str, Any]) -> "RunEnv":
+        module = PETTINGZOO_TASKS.get(re.sub(r"_v\d+$", "", task))
+        if module is None:
+            return cls.elsewhere(task)
+        if "simple_spread" in module and options.keys() <= SPREAD_OPTIONS.keys():
+            ours = {SPREAD_OPTIONS[key]: value for key, value in options.items()}
+            return cls.with_options(task, "spread", ours)
+        return cls.with_options(task, f"pettingzoo:{module}", options)
+
+    @classmethod
+    def of_vmas(cls, scenario: str, options: Mapping[str, Any]) -> "RunEnv":
+        label = f"VMAS's {scenario}"
+        is_name = scenario.isidentifier()
+        return cls.with_options(label, f"vmas:{scenario}", options) if is_name else cls.elsewhere(label)
+
+    @classmethod
+    def elsewhere(cls, label: str) -> "RunEnv":
+        return cls(label, "", None, ())
+
+    @classmethod
+    def with_options(cls, label: str, name: str, options: Mapping[str, Any]) -> "RunEnv":
+        """Only numbers, flags and single words go into the name: longer text could name code."""
+        plain = {
+            key: json.dumps(value) for key, value in options.items() if _is_plain(key, value)
+        }
+        changes = tuple(f"{key}={value}" for key, value in options.items() if key not in plain)
+        tail = "&".join(f"{key}={value}" for key, value in plain.items())
+        return cls(label, f"{name}?{tail}" if tail else name, None, changes)
+
     @property
     def full_name(self) -> str:
         takes_limit = self.time_limit and not self.name.startswith("tag")
         return f"{self.name}?time_limit={self.time_limit}" if takes_limit else self.name
+
+    @property
+    def is_safe(self) -> bool:
+        """Whether opening it runs only code that turncoat has chosen."""
+        family, _, target = self.name.partition("?")[0].partition(":")
+        is_listed = family == "pettingzoo" and target in PETTINGZOO_TASKS.values()
+        return is_listed or family == "vmas" or not runs_foreign_code(self.name)
+
+
+def _is_plain(key: object, value: object) -> bool:
+    is_word = isinstance(value, str) and value.isidentifier() and key != "others"
+    items = value if isinstance(value, list) else [value]
+    are_numbers = all(isinstance(item, int | float | None) for item in items)
+    return str(key).isidentifier() and (is_word or are_numbers)
 
 
 def map_of(spec: EnvSpec) -> str | None:
@@ -62,21 +131,25 @@ def map_of(spec: EnvSpec) -> str | None:
     return spec.name.partition(":")[2].partition("?")[0].strip() if is_smac else None
 
 
-def simulator_of(configs: Sequence[RunConfig], path: Path) -> str | None:
+def common_env(configs: Sequence[RunConfig]) -> RunEnv | None:
     """None unless the configs name one environment."""
     runs = {RunEnv.of(config) for config in configs}
-    if len(runs) != 1 or (run := runs.pop()) is None:
-        return None
-    played = f"By its {CONFIG_FILE}, {path} played {run.label}"
-    if runs_foreign_code(run.name):
+    return runs.pop() if len(runs) == 1 else None
+
+
+def name_to_open(run: RunEnv, path: Path) -> str:
+    played = f"By its run's records, {path} played {run.label}"
+    if not run.is_safe:
         # The original MPE needs the old Gym, so no name of ours opens it.
-        example = "" if run.label.startswith("mpe:") else f", as in `env={run.full_name}`"
+        is_named = run.name and not run.label.startswith("mpe:")
+        example = f", as in `env={run.full_name}`" if is_named else ""
         raise InputError(
             f"{played}, which is not one of turncoat's simulators, and a checkpoint may not ask "
             f"for code to run. Name the environment yourself{example}."
         )
     changes = list(run.changes)
-    if run.time_limit not in (None, make_env(run.full_name).spec.max_steps):
+    is_ours = not runs_foreign_code(run.name)
+    if is_ours and run.time_limit not in (None, make_env(run.full_name).spec.max_steps):
         changes.append(f"a limit of {run.time_limit} steps")
     if changes:
         raise InputError(
@@ -93,12 +166,32 @@ def mention_differences(configs: Sequence[RunConfig], spec: EnvSpec) -> None:
         tell(f"Note: by its {CONFIG_FILE}, the run {difference}.")
 
 
+def mention_other_env(run: RunEnv | None, spec: EnvSpec) -> None:
+    """For the frameworks whose runs record a task with its arguments."""
+    if run is None or not run.name:
+        return
+    wanted, given = _options_of(run.name), _options_of(spec.name)
+    if "time_limit" in wanted:
+        given["time_limit"] = spec.max_steps
+    if task_of(run.name) != task_of(spec.name) or any(wanted[k] != given.get(k) for k in wanted):
+        tell(f"Note: the run played `env={run.name}`, and this is {spec.name}.")
+    if run.changes:
+        tell(f"Note: the run set {', '.join(run.changes)}, which is not carried over.")
+
+
+def _options_of(name: str) -> dict[str, Any]:
+    """Under our names. Those of Spread are complete."""
+    spellings = SPREAD_OPTIONS | {"max_steps": "time_limit"}
+    options = {spellings.get(key, key): value for key, value in split_options(name)[1].items()}
+    return SpreadOptions().model_dump() | options if task_of(name).startswith("spread") else options
+
+
 def _differences(config: RunConfig, spec: EnvSpec) -> Iterator[str]:
     """Why the run's own figures may differ from those on `spec`."""
     run, task = RunEnv.of(config), task_of(spec.name)
     if run and task_of(run.name) != task:
         mirrored = {task_of(run.name), task} == {"tag", "tag:mpe2"} or (
-            run.label.startswith("mpe:") and task.startswith("mpe2:")
+            run.label.startswith("mpe:") and (task == "spread" or task.startswith("mpe2:"))
         )
         yield (
             f"played {run.label}, and this is {spec.name}"
@@ -141,7 +234,7 @@ def task_of(env_name: str) -> str:
     if family == "smac":
         return _name_for_map(target).casefold()
     if mpe := re.search(r"mpe2?[./](simple\w*)[_-]v\d+$", target):
-        return "tag:mpe2" if mpe[1] == "simple_tag" else f"mpe2:{mpe[1]}"
+        return {"simple_tag": "tag:mpe2", "simple_spread": "spread"}.get(mpe[1], f"mpe2:{mpe[1]}")
     return env_name.partition("?")[0].casefold()
 
 
@@ -162,6 +255,6 @@ def _name_for_key(key: str) -> str:
     if wrapped := re.fullmatch(r"pz-(\w+)-([\w-]+)[-_](v\d+)", key):
         library, game, version = wrapped[1], wrapped[2].replace("-", "_"), wrapped[3]
         if library.startswith("mpe"):
-            return f"pettingzoo:mpe2.{game}_{'v4' if game in MPE2_AT_V4 else 'v3'}"
+            return RunEnv.of_pettingzoo(game, {}).name or f"pettingzoo:mpe2.{game}_{version}"
         return f"pettingzoo:pettingzoo.{library}.{game}_{version}"
     return f"gym:{key}"

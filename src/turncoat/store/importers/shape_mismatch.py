@@ -25,6 +25,8 @@ def require_fit(file: Path, spec: EnvSpec, mismatch: Mismatch) -> None:
 
 def count_mismatch(spec: EnvSpec, actions: int, networks: int | None) -> str | None:
     """`networks` is None where the agents share one."""
+    if spec.box:
+        return "its actions are discrete, not continuous"
     if actions != spec.n_actions:
         return f"it has {actions} actions, not {spec.n_actions}"
     if networks not in (None, spec.n_agents):
