@@ -12,7 +12,7 @@ from turncoat.util.factories import MissingModuleError
 
 MAX_WORKERS = 1024
 SIMULATORS = ("battle", "tag", "spread", "foraging", "tree")
-ADAPTERS = ("pettingzoo", "gym", "smac")
+ADAPTERS = ("pettingzoo", "gym", "smac", "vmas")
 
 DESCRIPTIONS = {
     "tag": "Three predators chase one prey, in the original particle engine",
@@ -28,6 +28,7 @@ DESCRIPTIONS = {
     "tree:matrix": "QTRAN's one-step, two-agent game, which no monotonic mixer can represent",
     "pettingzoo:MODULE": "A PettingZoo parallel env, such as pettingzoo:mpe2.simple_spread_v4",
     "gym:MODULE:ID": "An EPyMARL-style Gymnasium env, such as gym:rware:rware-tiny-2ag-v2",
+    "vmas:SCENARIO": "A scenario of VMAS, stepped as a batch, such as vmas:balance?n_agents=3",
     "smac:MAP": "SMAC in real StarCraft II, such as smac:2s3z",
     "MODULE:FACTORY": "Your own function that builds an env; also path/to/file.py:factory",
 }
@@ -68,6 +69,10 @@ def make_env(
         raise InputError("Options go in the name, as in name?key=value. An Env takes none.")
     if family in SIMULATORS:
         return _make_simulator(family, variant, opponent)
+    if family == "vmas":
+        from turncoat.envs.vmas import make_vmas
+
+        return make_vmas(variant)
 
     from turncoat.envs.adapters import make_foreign, make_from_object, with_checks
 

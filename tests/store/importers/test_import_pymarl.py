@@ -14,7 +14,6 @@ from support.checkpoints import (
     spec_of,
 )
 from turncoat.envs import make_env
-from turncoat.nets.agent import AgentNet
 from turncoat.nets.mixers import QMixer
 from turncoat.store.importers import env_of_run, import_team
 from turncoat.store.importers.pymarl import looks_like_q
@@ -68,7 +67,7 @@ def test_no_third_party_policy_or_untrained_network_passes_for_q_values(checkpoi
         checkpoints / "starcraft/2s3z/kazari-untrained/agent.th",
     ]
     for file in files:
-        assert not looks_like_q([AgentNet.from_weights(read_state_dict(file))]), file
+        assert not looks_like_q([read_state_dict(file)["fc2.weight"]]), file
 
 
 @pytest.mark.parametrize(

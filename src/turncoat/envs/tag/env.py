@@ -27,7 +27,9 @@ class Tag(Simulator):
     """The team earns 30 for each predator that touches the prey, on each of 25 steps."""
 
     world: ParticleWorld
-    scene = Scene(bounds=(-1.5, -1.5, 1.5, 1.5), kinds=("predator", "prey", "obstacle"))
+    scene = Scene(
+        bounds=(-1.5, -1.5, 1.5, 1.5), kinds=("predator", "prey", "obstacle"), catches=True
+    )
 
     def __init__(self, prey: Prey, *, like_mpe2: bool = False, continuous: bool = False) -> None:
         self.prey = prey

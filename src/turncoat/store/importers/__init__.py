@@ -72,7 +72,9 @@ FORMATS = {
     "ONNX": _format("*.onnx", onnx.detect, onnx.load),
     "JaxMARL": _format("*.safetensors", jaxmarl.detect, _described(jaxmarl.read), jaxmarl.run_env),
     "Stable-Baselines3": _format("*.zip", sb3.detect, _described(sb3.read)),
-    "marlbenchmark/on-policy": _format("actor.pt", on_policy.detect, on_policy.load, on_policy.run_env),
+    "marlbenchmark/on-policy": _format(
+        "actor.pt", on_policy.detect, on_policy.load, on_policy.run_env
+    ),
     "HARL": CheckpointFormat(
         "actor_agent0.pt", harl.detect, harl.load, lambda file: common_env(harl_configs(file))
     ),
@@ -80,7 +82,9 @@ FORMATS = {
         AGENT_FILE, pymarl.detect, pymarl.load, lambda file: common_env(sacred_configs(file))
     ),
     "XuanCe": _format("*.pth", xuance.detect, _described(xuance.read), xuance.run_env),
-    "BenchMARL": _format("checkpoint_*.pt", benchmarl.detect, _described(benchmarl.read), benchmarl.run_env),
+    "BenchMARL": _format(
+        "checkpoint_*.pt", benchmarl.detect, _described(benchmarl.read), benchmarl.run_env
+    ),
 }
 
 PREY_QUESTION = (
@@ -120,7 +124,9 @@ def _identify(path: Path) -> tuple[Path, CheckpointFormat]:
     file = find_checkpoint(path, [name for name in names if "*" not in name])
     file = file or _only_team_in(path, [name for name in names if "*" in name])
     if file is None:
-        raise _no_team_in(path, f"{path} holds no team.json, and no checkpoint that turncoat knows.")
+        raise _no_team_in(
+            path, f"{path} holds no team.json, and no checkpoint that turncoat knows."
+        )
     if found := _format_of(file):
         return file, found
     content = read_torch_file(file)

@@ -59,7 +59,7 @@ def activation_named(name: str, file: Path, framework: str) -> str:
 def sequential(
     prefix: str, weights: Weights, activation: str, *, ends_bare: bool = False
 ) -> list[Layer]:
-    """An nn.Sequential of linear layers, layer norms, and in each gap of their numbers `activation`.
+    """An nn.Sequential of linear layers and layer norms, with `activation` in each gap.
 
     One more follows a closing linear layer, unless the list `ends_bare`.
     """
@@ -119,7 +119,9 @@ def build(actor: Actor, file: Path, framework: str) -> LayeredNet:
 
 def layers_in(names: Sequence[str]) -> str:
     layers = dict.fromkeys(re.sub(r"[.,][^.,]*$", "", name) for name in names)
-    return f"the layers {', '.join(list(layers)[:6])}" if layers else "no layers that turncoat knows"
+    return (
+        f"the layers {', '.join(list(layers)[:6])}" if layers else "no layers that turncoat knows"
+    )
 
 
 def top_names(file: Path) -> tuple[str, ...]:

@@ -169,13 +169,18 @@ def _ending(saved: SavedTeam, net: LayeredNet, spec: EnvSpec, agent: int) -> lis
         if isinstance(actions, NativeActions) and len(actions.sizes) > 1:
             if outputs == sum(actions.sizes) and saved.output == "logits" and not actions.is_binary:
                 return [Layer("joint", arguments=(actions.columns.tolist(),))]
-            raise MisfitError(f"its {outputs} outputs are not the logits of {actions.sizes} choices")
+            raise MisfitError(
+                f"its {outputs} outputs are not the logits of {actions.sizes} choices"
+            )
         if outputs != own and not (saved.masks_padding and outputs == spec.n_actions):
             raise MisfitError(f"it has {outputs} actions, not {own}")
         return []
     if net.output_size != own * saved.outputs_per_dim:
         raise MisfitError(f"its actions have {outputs} dimensions, not {own}")
-    centre, reach = spec.box.centre[agent, :own].tolist(), (spec.box.width[agent, :own] / 2).tolist()
+    centre, reach = (
+        spec.box.centre[agent, :own].tolist(),
+        (spec.box.width[agent, :own] / 2).tolist(),
+    )
     layers = [Layer("columns", arguments=(own,))]
     if saved.squash == "centred-tanh":
         layers.append(Layer("affine", arguments=([1.0] * own, centre)))

@@ -111,7 +111,10 @@ def _actor(flax: Weights, dense: int, activation: str) -> Actor:
     layers: list[Layer] = []
     for number in range(dense):
         name = f"Dense_{number}"
-        weights |= {f"{name}.weight": flax[f"{name},kernel"].t(), f"{name}.bias": flax[f"{name},bias"]}
+        weights |= {
+            f"{name}.weight": flax[f"{name},kernel"].t(),
+            f"{name}.bias": flax[f"{name},bias"],
+        }
         layers += [Layer("linear", f"{name}.{{}}"), Layer(activation)]
     if (bias := flax.get(f"{CELL},hn,bias")) is not None:
         for side in "ih":

@@ -73,7 +73,12 @@ def load(file: Path, spec: EnvSpec, stated: LayoutFlags, device: str) -> Team:
     layout = columns and columns.harl_layout(spec)
     sizes = {(net.input_size, net.output_size) for net in nets}
     team: Team
-    if columns and layout and sizes == {(layout.size(spec), spec.n_actions)} and len(nets) in (1, spec.n_agents):
+    if (
+        columns
+        and layout
+        and sizes == {(layout.size(spec), spec.n_actions)}
+        and len(nets) in (1, spec.n_agents)
+    ):
         acting = {"output": "logits", "samples": stated.get("samples", False), "device": device}
         team = HarlSmacTeam(ImportedTeam(nets, spec, layout, **acting), columns)
     else:
@@ -123,8 +128,8 @@ def _mention_own_mpe(file: Path, spec: EnvSpec) -> None:
     task = task_of(spec.name)
     if task == "spread:original":
         tell(
-            "Note: on-policy's own Spread keeps its landmarks nearer the centre and adds up rewards "
-            "in another way, so the returns that it logs differ from these."
+            "Note: on-policy's own Spread keeps its landmarks nearer the centre and adds up "
+            "rewards in another way, so the returns that it logs differ from these."
         )
     elif (task == "spread" or task.startswith("mpe2:")) and run_env(file) is None:
         tell(

@@ -91,7 +91,11 @@ def load(
     acting = _acting(stated, recorded, sidecars.flags(spec, len(weights)))
     # The stock configs that feed the last action all act greedily, whatever their output. So only
     # there may the weights decide: elsewhere a policy samples, and would play differently.
-    if "output" not in acting and all(feed["last_action"] for feed in feeds) and looks_like_q(heads):
+    if (
+        "output" not in acting
+        and all(feed["last_action"] for feed in feeds)
+        and looks_like_q(heads)
+    ):
         tell(f"Reading {file} as Q-values, going by its weights. `layout` can say otherwise.")
         acting["output"] = "q"
     if acting.get("output") == "q":

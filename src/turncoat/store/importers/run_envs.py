@@ -89,7 +89,11 @@ class RunEnv(NamedTuple):
     def of_vmas(cls, scenario: str, options: Mapping[str, Any]) -> "RunEnv":
         label = f"VMAS's {scenario}"
         is_name = scenario.isidentifier()
-        return cls.with_options(label, f"vmas:{scenario}", options) if is_name else cls.elsewhere(label)
+        return (
+            cls.with_options(label, f"vmas:{scenario}", options)
+            if is_name
+            else cls.elsewhere(label)
+        )
 
     @classmethod
     def elsewhere(cls, label: str) -> "RunEnv":
@@ -98,9 +102,7 @@ class RunEnv(NamedTuple):
     @classmethod
     def with_options(cls, label: str, name: str, options: Mapping[str, Any]) -> "RunEnv":
         """Only numbers, flags and single words go into the name: longer text could name code."""
-        plain = {
-            key: json.dumps(value) for key, value in options.items() if _is_plain(key, value)
-        }
+        plain = {key: json.dumps(value) for key, value in options.items() if _is_plain(key, value)}
         changes = tuple(f"{key}={value}" for key, value in options.items() if key not in plain)
         tail = "&".join(f"{key}={value}" for key, value in plain.items())
         return cls(label, f"{name}?{tail}" if tail else name, None, changes)

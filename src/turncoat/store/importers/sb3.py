@@ -41,7 +41,10 @@ SAC_CLIP_MEAN = 2.0
 
 
 def detect(file: Path) -> bool:
-    with suppress(zipfile.BadZipFile, ValueError, NotImplementedError), zipfile.ZipFile(file) as zipped:
+    with (
+        suppress(zipfile.BadZipFile, ValueError, NotImplementedError),
+        zipfile.ZipFile(file) as zipped,
+    ):
         return {"data", "policy.pth"} <= set(zipped.namelist())
     return False
 
@@ -70,7 +73,9 @@ def read(file: Path, spec: EnvSpec, stated: LayoutFlags) -> SavedTeam:
     layers = _layers(weights, activation_named(named, file, NAME))
     if "actor.mu.0.weight" in weights and not module.endswith("td3.policies"):  # SAC with gSDE
         limit = options.get("clip_mean", SAC_CLIP_MEAN)
-        layers.append(Layer("clamp", arguments=(-limit, limit) if type(limit) in (int, float) else (0, 0)))
+        layers.append(
+            Layer("clamp", arguments=(-limit, limit) if type(limit) in (int, float) else (0, 0))
+        )
     is_box = _kind(acted) == "Box"
     return SavedTeam(
         framework=NAME,
@@ -101,7 +106,9 @@ def _require_raw_observations(file: Path, was_wrapped: object, stated: LayoutFla
     nearby = [*file.parent.glob("*.pkl"), *file.with_suffix("").glob("*.pkl")]
     beside = [other for other in nearby if "norm" in other.name.casefold()]
     if (was_wrapped or beside) and "as_observed" not in stated:
-        sign = "was trained" if was_wrapped else f"lies beside {beside[0].name}, so may have trained"
+        sign = (
+            "was trained" if was_wrapped else f"lies beside {beside[0].name}, so may have trained"
+        )
         raise InputError(
             f"{file} {sign} under VecNormalize, whose statistics are in a pickle that is not read. "
             "If it left the observations alone, or your `env` normalises them, use "
