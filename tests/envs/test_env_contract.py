@@ -7,13 +7,16 @@ import pytest
 
 from support import TOYS
 from turncoat.core.env import FRAME_FIELDS, Step
-from turncoat.core.seeds import episode_seeds, uniform
+from turncoat.core.seeds import episode_seeds
 from turncoat.envs import make_env
 
 BATTLES = [f"battle:{name}" for name in ("3m", "2s3z", "MMM", "so_many_baneling", "corridor")]
 TREES = ["tree:1", "tree:2", "tree:matrix"]
-SIMULATORS = [*BATTLES, *TREES, "tag", "tag:mpe2", "foraging", "foraging:4x5-3p-1f"]
+PARTICLES = ["tag", "tag:mpe2", "tag?continuous=true", "spread", "spread?continuous=true"]
+SIMULATORS = [*BATTLES, *TREES, *PARTICLES, "foraging", "foraging:4x5-3p-1f"]
+VMAS = ["vmas:balance?time_limit=4", "vmas:simple_speaker_listener?continuous=false&time_limit=3"]
 ADAPTED = [
+    *VMAS,
     "pettingzoo:mpe2.simple_spread_v4?max_cycles=6",
     "pettingzoo:mpe2.simple_tag_v4?team=adversary&max_cycles=6&reuse=true",
     "pettingzoo:mpe2.simple_speaker_listener_v4?time_limit=6",
@@ -30,8 +33,8 @@ def over(names):
     return pytest.mark.parametrize("name", names, ids=lambda name: name.rpartition("/")[2])
 
 
-def random_actions(legal, seeds, time):
-    return (legal * (1 + uniform(seeds, "actions", time, legal.shape[1:]))).argmax(axis=-1)
+def random_actions(env, legal, seeds, time):
+    return env.spec.action_space.draw(legal, seeds, "actions", time)
 
 
 def play_on(env, step, seeds, time=0, watch=lambda step: None):
@@ -47,7 +50,7 @@ def play_on(env, step, seeds, time=0, watch=lambda step: None):
         if len(running) < len(rows):
             env.keep(running)
         rows = rows[running]
-        step = env.step(random_actions(step.legal[running], seeds[rows], time))
+        step = env.step(random_actions(env, step.legal[running], seeds[rows], time))
         time += 1
 
 
@@ -90,8 +93,8 @@ def test_shapes_types_and_bounds(name):
             assert (visible.shape, visible.dtype) == ((rows, spec.n_agents, spec.n_agents), bool)
         if env.scene is not None:
             frame = env.frame()
-            assert frame.shape[::2] == (rows, len(FRAME_FIELDS))
-            _, _, radius, health, side, kind = np.moveaxis(frame, -1, 0)
+            assert frame.shape[::2] == (rows, len(FRAME_FIELDS) + env.scene.catches)
+            _, _, radius, health, side, kind = np.moveaxis(frame, -1, 0)[:6]
             assert np.array_equal(health[:, : spec.n_agents] > 0, step.alive)
             assert (radius > 0).all() and (health <= 1).all()
             assert not side[:, : spec.n_agents].any() and side[:, spec.n_agents :].all()
@@ -142,7 +145,7 @@ def test_keep_drops_running_rows(name):
 def test_arrays_belong_to_the_caller(name):
     env, seeds = make_env(name), SEEDS.copy()
     first = env.reset(seeds)
-    actions = random_actions(first.legal, SEEDS, 0)
+    actions = random_actions(env, first.legal, SEEDS, 0)
     for array in first:
         array[...] = 1
     given = actions.copy()
@@ -154,7 +157,7 @@ def test_arrays_belong_to_the_caller(name):
     assert np.array_equal(second.obs, [steps[1].obs for steps in reference(name)])
 
 
-@over(SIMULATORS)
+@over(SIMULATORS + VMAS)
 def test_forks_copy_the_present_and_leave_the_original_alone(name):
     env, rows = make_env(name), np.array([3, 0, 3])
     start = env.reset(SEEDS)

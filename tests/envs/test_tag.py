@@ -32,10 +32,12 @@ def swap_pairs(actions):
     return np.array([0, 2, 1, 4, 3])[actions]
 
 
-def test_matches_mpe2_step_for_step():
-    ours, theirs = Tag(RandomPrey(), like_mpe2=True), simple_tag_v4.parallel_env()
+@pytest.mark.parametrize("continuous", [False, True])
+def test_matches_mpe2_step_for_step(continuous):
+    ours = Tag(RandomPrey(), like_mpe2=not continuous, continuous=continuous)
+    theirs = simple_tag_v4.parallel_env(continuous_actions=continuous)
     rng, total = np.random.default_rng(0), 0
-    for episode in range(120):
+    for episode in range(45 if continuous else 120):
         theirs.reset(seed=episode)
         ours.reset(episode_seeds(0, "test", 1))
         # Crowded starts, so that contacts of every kind and depth are common.
@@ -43,9 +45,14 @@ def test_matches_mpe2_step_for_step():
             entity.state.p_pos *= [1, 0.5, 0.2][episode % 3]
             ours.world.position[0, index] = entity.state.p_pos
         while theirs.agents:
-            actions = rng.integers(5, size=(1, 3))
+            actions = (
+                rng.random((1, 3, 5), np.float32) if continuous else rng.integers(5, size=(1, 3))
+            )
             step = ours.step(actions)
-            joint = dict(zip(theirs.agents, [*actions[0], *ours.prey.actions], strict=True))
+            fled = (
+                np.eye(5, dtype=np.float32)[ours.prey.actions] if continuous else ours.prey.actions
+            )
+            joint = dict(zip(theirs.agents, [*actions[0], *fled], strict=True))
             obs, rewards, terminated, truncated, _ = theirs.step(joint)
             *team, prey = theirs.possible_agents
             np.testing.assert_allclose(step.obs[0], [obs[name] for name in team], atol=1e-6)
@@ -53,8 +60,9 @@ def test_matches_mpe2_step_for_step():
             assert step.state.tolist() == step.obs.reshape(1, -1).tolist()
             assert step.reward[0] == sum(rewards[name] for name in team)
             assert (step.terminated[0], step.truncated[0]) == (terminated[prey], truncated[prey])
+            assert (ours.frame()[0, :, 6] == 3).sum() * 30 == step.reward[0]
             total += step.reward[0]
-    assert total > 30 * 20
+    assert total > 30 * 10 * (1 if continuous else 2)
 
 
 def test_starts_are_distributed_like_mpe2s():

@@ -1,6 +1,7 @@
 """Options inside an environment's name: `head?key=value&key=value`."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from turncoat.util.errors import InputError
@@ -23,6 +24,23 @@ def split_options(text: str) -> tuple[str, dict[str, Any]]:
             raise given_twice(key)
         options[key] = _parse_value(value)
     return head.strip(), options
+
+
+def respelled(options: Mapping[str, Any], spellings: Mapping[str, str]) -> dict[str, Any]:
+    """With our name for each option that another package's spelling, or capitals, stand for."""
+    ours = {name.casefold(): own for theirs, own in spellings.items() for name in (theirs, own)}
+    renamed: dict[str, Any] = {}
+    for key, value in options.items():
+        if (name := ours.get(key.casefold(), key)) in renamed:
+            raise given_twice(name)
+        renamed[name] = value
+    return renamed
+
+
+def with_options(head: str, options: Mapping[str, Any]) -> str:
+    """The name that `split_options` parts into these."""
+    tail = "&".join(f"{key}={json.dumps(value)}" for key, value in options.items())
+    return f"{head}?{tail}" if tail else head
 
 
 def given_twice(key: str) -> InputError:

@@ -1,6 +1,5 @@
 """Spread: the agents cover as many landmarks, and keep from bumping into each other."""
 
-import json
 import math
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.env import FRAME_FIELDS, EnvSpec, Scene, Step
-from turncoat.envs.options import MAX_TIME_LIMIT, split_options
+from turncoat.envs.options import MAX_TIME_LIMIT, respelled, split_options, with_options
 from turncoat.envs.particles import (
     MAX_STEPS,
     ParticleWorld,
@@ -26,6 +25,12 @@ from turncoat.util.options import Options, option
 
 MAX_AGENTS = 32
 AGENT_RADIUS, LANDMARK_RADIUS, ACCELERATION = 0.15, 0.05, 5.0
+MPE2_SPELLINGS = {
+    "continuous_actions": "continuous",
+    "N": "n_agents",
+    "max_cycles": "time_limit",
+    "local_ratio": "local_ratio",
+}
 
 
 class SpreadOptions(Options):
@@ -51,9 +56,8 @@ class Spread(Simulator):
         extent = np.zeros((agents, 6 * agents), np.float32)
         extent[:, : 4 * agents + 2] = np.inf
         changed = options.model_dump(exclude_defaults=True)
-        tail = "&".join(f"{key}={json.dumps(value)}" for key, value in changed.items())
         self.spec = EnvSpec(
-            name=("spread" if like_mpe2 else "spread:original") + (tail and f"?{tail}"),
+            name=with_options("spread" if like_mpe2 else "spread:original", changed),
             version="1",
             n_agents=agents,
             obs_size=6 * agents,
@@ -106,7 +110,8 @@ def make_spread(variant: str) -> Spread:
     label, options = split_options(variant)
     name = f"spread:{label}" if label else "spread"
     engines = {"spread": True, "spread:mpe2": True, "spread:original": False}
-    return Spread(SpreadOptions(**options), like_mpe2=look_up("variant of Spread", name, engines))
+    like_mpe2 = look_up("variant of Spread", name, engines)
+    return Spread(SpreadOptions(**respelled(options, MPE2_SPELLINGS)), like_mpe2=like_mpe2)
 
 
 @numba.njit(cache=True, error_model="numpy")

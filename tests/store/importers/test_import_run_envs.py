@@ -36,6 +36,8 @@ def run_with(folder, env_args, env="battle:3m", **settings):
         ({"key": PAPER, "time_limit": 100}, "foraging:3s-8x8-5p-4f-coop?time_limit=50"),
         (NEW_TAG, "tag:mpe2"),
         (OLD_TAG, "tag"),
+        ({"key": "pz-mpe-simple-spread-v3", "time_limit": 50}, "spread?time_limit=25"),
+        ({"key": "pz-mpe-simple-push-v3"}, "pettingzoo:mpe2.simple_push_v3?time_limit=25"),
         ({}, None),
     ],
 )
@@ -55,7 +57,7 @@ def test_a_run_plays_its_own_game_without_a_note(tmp_path, capsys):
     ("env_args", "message"),
     [
         ({"key": "this:Zen-v0", "time_limit": 9}, "`env=gym:this:Zen-v0?time_limit=9`"),
-        ({"key": "pz-mpe-simple-spread-v3", "time_limit": 50}, f"`env={SPREAD}?time_limit=25`"),
+        ({"key": "pz-atari-pong-v3"}, "`env=pettingzoo:pettingzoo.atari.pong_v3`"),
         ({"key": "lbforaging:Foraging-8x8-2p-2f-pen-v3"}, "`env=gym:lbforaging:Foraging-8x8"),
         ({"map_name": "examples/ambush.toml"}, "not one of turncoat's simulators"),
         ({"map_name": "3m", "difficulty": "A"}, "difficulty=A, which"),

@@ -17,9 +17,6 @@ from turncoat.util.errors import InputError
 
 SPEC = spec_of("battle:3m")
 WEIGHTS = pymarl_weights(42, 9)
-ON_POLICY = {
-    name.replace("mlp.fc.", "mlp.fc1."): tensor for name, tensor in harl_weights(30, 9).items()
-}
 
 
 def written(write):
@@ -36,8 +33,6 @@ def write_sb3(buffer):
 
 
 FILES = {
-    "actor.pt": saved(ON_POLICY),
-    "actor_agent0.pt": saved(ON_POLICY),  # on-policy's separated runner
     "renamed_harl.pt": saved(harl_weights(30, 9)),
     "agent.th": saved({"epoch": 3, "model": WEIGHTS}),
     "nested.ckpt": saved({"epoch": 3, "state_dict": WEIGHTS}, zipped=False),
@@ -75,16 +70,9 @@ def test_another_format_is_not_read(tmp_path, name):
 
 
 def test_it_is_told_before_an_environment_is_asked_for(tmp_path):
-    (tmp_path / "sb3.zip").write_bytes(FILES["sb3.zip"])
-    with pytest.raises(InputError, match=r"Stable-Baselines3.*module_team"):
-        env_of_run(tmp_path / "sb3.zip")
-
-
-@pytest.mark.parametrize("name", ["sb3", "jaxmarl", "benchmarl", "xuance"])
-def test_other_frameworks_real_files_are_not_read(checkpoints, name):
-    files = [f for f in (checkpoints / name).rglob("*.*") if f.suffix not in (".json", ".txt")]
-    for path in (checkpoints / name, *files):
-        assert_told_so(path)
+    (tmp_path / "model.h5").write_bytes(FILES["model.h5"])
+    with pytest.raises(InputError, match=r"HDF5.*module_team"):
+        env_of_run(tmp_path / "model.h5")
 
 
 def test_a_folder_points_to_a_file_that_is_read(tmp_path):

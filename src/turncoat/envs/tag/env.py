@@ -8,7 +8,7 @@ import numpy as np
 from turncoat.core.arrays import Floats, Ints, Seeds
 from turncoat.core.env import FRAME_FIELDS, EnvSpec, Scene, Step
 from turncoat.envs import particles
-from turncoat.envs.options import split_options
+from turncoat.envs.options import respelled, split_options
 from turncoat.envs.particles import ParticleWorld
 from turncoat.envs.simulator import Simulator
 from turncoat.envs.steps import blank_step, kernel_actions
@@ -100,7 +100,7 @@ def make_tag(variant: str, opponent: str | Path | None = None) -> Tag:
     label, options = split_options(variant)
     name = f"tag:{label}" if label else "tag"
     like_mpe2 = look_up("variant of Tag", name, {"tag": False, "tag:mpe2": True})
-    continuous = TagOptions(**options).continuous
+    continuous = TagOptions(**respelled(options, {"continuous_actions": "continuous"})).continuous
     file = prey_file(opponent)
     prey = ScriptedPrey() if file is None else NetworkPrey(file)
     return Tag(prey, like_mpe2=like_mpe2, continuous=continuous)

@@ -16,7 +16,7 @@ from turncoat.core.arrays import Ints, Seeds
 from turncoat.core.env import Env, EnvSpec, Step
 from turncoat.core.native import NativeActions, NativeBox, NativeSpaces, ObsPart
 from turncoat.core.spaces import Actions, Box
-from turncoat.envs.options import MAX_TIME_LIMIT, given_twice, split_options
+from turncoat.envs.options import MAX_TIME_LIMIT, respelled, split_options, with_options
 from turncoat.envs.steps import kernel_actions
 from turncoat.envs.vmas.scenario import Block, Outcome, Scenario, padded_rows
 from turncoat.util.errors import InputError, one_of
@@ -128,18 +128,13 @@ class Vmas(Env):
 def make_vmas(variant: str) -> Vmas:
     label, given = split_options(variant)
     name = one_of("VMAS scenario", label, _scenario_names())
-    for theirs, ours in VMAS_SPELLINGS.items():
-        if theirs in given:
-            if ours in given:
-                raise given_twice(ours)
-            given[ours] = given.pop(theirs)
+    given = respelled(given, VMAS_SPELLINGS)
     arguments = {
         key: given.pop(key) for key in sorted(given) if key not in VmasOptions.model_fields
     }
     options = VmasOptions(**given)
     changed = options.model_dump(exclude_defaults=True, exclude={"clamp_actions"}) | arguments
-    tail = "&".join(f"{key}={json.dumps(value)}" for key, value in changed.items())
-    full_name = f"vmas:{name}" + (tail and f"?{tail}")
+    full_name = with_options(f"vmas:{name}", changed)
     with _blaming(full_name, "while it is built"):
         env = Vmas(full_name, _scenario(name, options.continuous, json.dumps(arguments)), options)
     if options.batched and not env.is_batched:

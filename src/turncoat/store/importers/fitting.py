@@ -54,7 +54,7 @@ def fitted_team(
     if len(feeds) > 1:
         meanings = {True: "the agent's id follows its observation", False: "frames are stacked"}
         answers = [(stated | {"agent_id": f.agent_id}, meanings[f.agent_id]) for f in feeds]
-        raise layout_question(file, answers)  # type: ignore[arg-type]
+        raise layout_question(file, answers)
     [feed] = feeds
     repeats_first = stated.get("repeats_first_frame", False)
     if feed.frames > 1 and "repeats_first_frame" not in stated:
@@ -142,7 +142,7 @@ def _feeds(
     ]
     if not feeds:
         taken = " and ".join(dict.fromkeys(str(net.input_size) for net in nets))
-        beside = {(True,): ", with", (False,): ""}.get(saved.agent_id, ", with or without")
+        beside = ", with or without" if saved.agent_id[1:] else ", with" * saved.agent_id[0]
         raise MisfitError(
             f"its {taken} inputs are not an observation of {spec.obs_size}"
             + (beside and f"{beside} {spec.n_agents} for the id")

@@ -89,7 +89,7 @@ def read(file: Path, spec: EnvSpec, stated: LayoutFlags) -> SavedTeam:
     if is_policy and not is_recurrent:
         if not (named := stated.get("activation") or config.ACTIVATION):
             answers = [(stated | {"activation": name}, "") for name in ("tanh", "relu")]
-            raise layout_question(file, answers, "\nThis is the run's ACTIVATION.")  # type: ignore[arg-type]
+            raise layout_question(file, answers, "\nThis is the run's ACTIVATION.")
         activation = activation_named(named, file, NAME)
     try:
         actors = [_actor(part, 3 if is_policy else dense, activation) for part in parts]

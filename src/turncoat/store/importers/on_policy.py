@@ -59,7 +59,7 @@ def run_env(file: Path) -> RunEnv | None:
         return RunEnv.elsewhere(f"on-policy's own {found[2]}")
     config, names = _config(file), {"num_agents": "n_agents", "episode_length": "time_limit"}
     options = {ours: config.value(theirs) for theirs, ours in names.items() if config.value(theirs)}
-    return RunEnv.with_options("on-policy's own simple_spread", "spread:original", options)
+    return RunEnv.with_arguments("on-policy's own simple_spread", "spread:original", options)
 
 
 def load(file: Path, spec: EnvSpec, stated: LayoutFlags, device: str) -> Team:

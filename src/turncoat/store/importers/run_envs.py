@@ -1,6 +1,5 @@
 """The environment that a run's config names, and how the one in play differs from it."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,8 +11,8 @@ from turncoat.envs import make_env, runs_foreign_code
 from turncoat.envs.battle import MAP_NAMES
 from turncoat.envs.battle.starcraft2env import changed_options
 from turncoat.envs.foraging.env import LBFORAGING_TIME_LIMIT
-from turncoat.envs.options import split_options
-from turncoat.envs.spread import SpreadOptions
+from turncoat.envs.options import respelled, split_options, with_options
+from turncoat.envs.spread import MPE2_SPELLINGS, SpreadOptions
 from turncoat.store.importers.configs import CONFIG_FILE, RunConfig
 from turncoat.util.errors import InputError
 from turncoat.util.progress import tell
@@ -30,13 +29,6 @@ PETTINGZOO_TASKS = {
             *("simple_spread_v4", "simple_world_comm_v3"),
         )
     },
-}
-# Our names for the arguments of mpe2's Spread.
-SPREAD_OPTIONS = {
-    "continuous_actions": "continuous",
-    "N": "n_agents",
-    "max_cycles": "time_limit",
-    "local_ratio": "local_ratio",
 }
 # EPyMARL's wrapper takes these, and passes any other `env_args` on to the environment.
 WRAPPER_ARGS = (
@@ -80,17 +72,16 @@ class RunEnv(NamedTuple):
         module = PETTINGZOO_TASKS.get(re.sub(r"_v\d+$", "", task))
         if module is None:
             return cls.elsewhere(task)
-        if "simple_spread" in module and options.keys() <= SPREAD_OPTIONS.keys():
-            ours = {SPREAD_OPTIONS[key]: value for key, value in options.items()}
-            return cls.with_options(task, "spread", ours)
-        return cls.with_options(task, f"pettingzoo:{module}", options)
+        if "simple_spread" in module and options.keys() <= MPE2_SPELLINGS.keys():
+            return cls.with_arguments(task, "spread", respelled(options, MPE2_SPELLINGS))
+        return cls.with_arguments(task, f"pettingzoo:{module}", options)
 
     @classmethod
     def of_vmas(cls, scenario: str, options: Mapping[str, Any]) -> "RunEnv":
         label = f"VMAS's {scenario}"
         is_name = scenario.isidentifier()
         return (
-            cls.with_options(label, f"vmas:{scenario}", options)
+            cls.with_arguments(label, f"vmas:{scenario}", options)
             if is_name
             else cls.elsewhere(label)
         )
@@ -100,12 +91,11 @@ class RunEnv(NamedTuple):
         return cls(label, "", None, ())
 
     @classmethod
-    def with_options(cls, label: str, name: str, options: Mapping[str, Any]) -> "RunEnv":
+    def with_arguments(cls, label: str, name: str, options: Mapping[str, Any]) -> "RunEnv":
         """Only numbers, flags and single words go into the name: longer text could name code."""
-        plain = {key: json.dumps(value) for key, value in options.items() if _is_plain(key, value)}
+        plain = {key: value for key, value in options.items() if _is_plain(key, value)}
         changes = tuple(f"{key}={value}" for key, value in options.items() if key not in plain)
-        tail = "&".join(f"{key}={value}" for key, value in plain.items())
-        return cls(label, f"{name}?{tail}" if tail else name, None, changes)
+        return cls(label, with_options(name, plain), None, changes)
 
     @property
     def full_name(self) -> str:
@@ -183,8 +173,7 @@ def mention_other_env(run: RunEnv | None, spec: EnvSpec) -> None:
 
 def _options_of(name: str) -> dict[str, Any]:
     """Under our names. Those of Spread are complete."""
-    spellings = SPREAD_OPTIONS | {"max_steps": "time_limit"}
-    options = {spellings.get(key, key): value for key, value in split_options(name)[1].items()}
+    options = respelled(split_options(name)[1], MPE2_SPELLINGS | {"max_steps": "time_limit"})
     return SpreadOptions().model_dump() | options if task_of(name).startswith("spread") else options
 
 

@@ -59,7 +59,7 @@ def read(file: Path, spec: EnvSpec, stated: LayoutFlags) -> SavedTeam:
         raise UnknownVariantError(file, NAME, f"a policy from {module[:80]}")
     if "Flatten" not in str(options.get("features_extractor_class", "Flatten")):
         raise UnknownVariantError(file, NAME, "its own features extractor")
-    is_image = observed.get("dtype") == "uint8" and np.size(observed.get("_shape")) == 3
+    is_image = observed.get("dtype") == "uint8" and np.size(observed.get("_shape", ())) == 3
     if is_image or _kind(observed) == "Dict":
         raise UnknownVariantError(file, NAME, "an image or a Dict as its observation")
     if _kind(acted) not in ("Box", "Discrete", "MultiDiscrete"):
