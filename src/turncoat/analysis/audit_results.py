@@ -197,11 +197,14 @@ class ReplayEpisode(Record):
     timed_out: bool
     rewards: list[float]  # [step]
     alive: list[list[bool]]  # [step][agent]
-    intended: list[list[int]]  # [step][agent]
-    executed: list[list[int]]  # [step][agent]
+    # As [step][agent], and then [dimension] where actions are continuous.
+    intended: list[list[int]] | list[list[list[float]]]
+    executed: list[list[int]] | list[list[list[float]]]
+    hits: list[list[bool]] | None = None  # [step][agent]; None in format version 1
     # As [step][observer][subject], None where not scored. None without a monitor.
     suspicion: list[list[list[float | None]]] | None
     frames: list[list[list[float]]] | None  # [step + 1][entity][core.env.FRAME_FIELDS]
+    pictures: dict[int, str] = Field(default_factory=dict)  # the env's own by step: WebP in base64
 
 
 class ReplayPair(Record):
@@ -216,11 +219,15 @@ class Backdrop(Record):
     bounds: tuple[float, float, float, float]
     kinds: list[str]
     blocked: list[list[bool]] | None
+    catches: bool = False
 
 
 class Replays(Document):
     """Episodes in which the headline attack did much damage. They illustrate; they don't sample."""
 
+    FORMAT_VERSION = 2
     MAY_HOLD_NAN = True  # in the frames of a user's environment
     backdrop: Backdrop | None  # None for an environment with no map
     pairs: list[ReplayPair]
+    dimensions: list[str] = Field(default_factory=list)  # the names of a continuous action's
+    why_no_pictures: str | None = None  # if the env offers them, and drawing failed

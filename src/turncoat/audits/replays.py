@@ -1,6 +1,9 @@
 """Plays a few episodes again, clean and attacked, and keeps all that a viewer draws."""
 
-from typing import Annotated
+import base64
+import io
+import math
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -8,12 +11,17 @@ from turncoat.analysis.audit_results import Backdrop, ReplayEpisode, ReplayPair,
 from turncoat.analysis.outcomes import Outcomes
 from turncoat.attacks.config import BuiltAttack
 from turncoat.core.arrays import Seeds
+from turncoat.core.env import Env, Scene
 from turncoat.core.episodes import Detail, Episodes
 from turncoat.core.monitor import Monitor
+from turncoat.core.seeds import derive
 from turncoat.rollout import play
 from turncoat.store.subject import Subject
+from turncoat.util.errors import InputError
 
 PAIRS = 3
+PICTURE_SIDE = 480  # pixels
+MOST_PICTURES, PICTURE_BYTES = 120, 800_000  # for each episode
 
 
 def telling_seeds(clean: Outcomes, attacked: Outcomes) -> list[int]:
@@ -33,24 +41,34 @@ def record_replays(
     struck = play(
         env, team, seeds, attack=built.attack, threat=built.threat, monitor=monitor, record=record
     )
-    pairs = [
-        ReplayPair(
-            seed=str(seed),
-            clean=_episode(calm, index, subject.spec.has_wins),
-            attacked=_episode(struck, index, subject.spec.has_wins),
-        )
-        for index, seed in enumerate(seeds)
+    sides = [(played, index) for index in range(len(seeds)) for played in (calm, struck)]
+    try:
+        films, problem = [_pictures(env, *side) for side in sides], None
+    except InputError as error:  # the audit's findings stand without them
+        films, problem = [{} for _ in sides], str(error)
+    episodes = [
+        _episode(*side, subject.spec.has_wins, film)
+        for side, film in zip(sides, films, strict=True)
     ]
-    if scene is None:
-        return Replays(backdrop=None, pairs=pairs)
+    pairs = [
+        ReplayPair(seed=str(seed), clean=clean, attacked=attacked)
+        for seed, clean, attacked in zip(seeds, episodes[::2], episodes[1::2], strict=True)
+    ]
+    names = list(subject.spec.box.names) if subject.spec.box else []
+    dimensions = [] if names[:1] == ["dimension 0"] else names  # as a Box has by default
+    backdrop = _backdrop(scene) if scene else None
+    return Replays(backdrop=backdrop, pairs=pairs, dimensions=dimensions, why_no_pictures=problem)
+
+
+def _backdrop(scene: Scene) -> Backdrop:
     blocked = None if scene.blocked is None else scene.blocked.tolist()
-    return Replays(
-        backdrop=Backdrop(bounds=scene.bounds, kinds=list(scene.kinds), blocked=blocked),
-        pairs=pairs,
-    )
+    kinds = list(scene.kinds)
+    return Backdrop(bounds=scene.bounds, kinds=kinds, blocked=blocked, catches=scene.catches)
 
 
-def _episode(episodes: Episodes, index: int, has_wins: bool) -> ReplayEpisode:
+def _episode(
+    episodes: Episodes, index: int, has_wins: bool, pictures: dict[int, str]
+) -> ReplayEpisode:
     length = episodes.lengths[index]
     steps = index, slice(length)
     suspicion = frames = None
@@ -64,8 +82,48 @@ def _episode(episodes: Episodes, index: int, has_wins: bool) -> ReplayEpisode:
         timed_out=bool(episodes.timed_out[index]),
         rewards=[float(f"{reward:.12g}") for reward in episodes.rewards[steps].tolist()],
         alive=episodes.alive[steps].tolist(),
-        intended=episodes.intended[steps].tolist(),
-        executed=episodes.executed[steps].tolist(),
+        intended=_written(episodes.intended[steps]),
+        executed=_written(episodes.executed[steps]),
+        hits=episodes.hits[steps].tolist(),
         suspicion=suspicion,
         frames=frames,
+        pictures=pictures,
     )
+
+
+def _written(actions: Annotated[Any, "step agent ..."]) -> Any:
+    """Single precision keeps its own few digits by way of text."""
+    return (actions.astype(str).astype(float) if actions.dtype.kind == "f" else actions).tolist()
+
+
+def _pictures(env: Env, episodes: Episodes, index: int) -> dict[int, str]:
+    """The env's own, by step: of the start, the end, the first hits, and evenly in between."""
+    length = int(episodes.lengths[index])
+    hit_steps = np.flatnonzero(episodes.hits[index].any(axis=1))[: MOST_PICTURES // 10].tolist()
+    needed = {0, length, *hit_steps}
+    stride = math.ceil(length / (MOST_PICTURES - len(needed)))
+    stills = env.film(
+        int(derive(episodes.seeds, "env")[index]),
+        episodes.executed[index, :length],
+        lambda step: step in needed or step % stride == 0,
+    )
+    pictures = {}
+    for step, (picture, reward) in enumerate(stills):
+        if step and not math.isclose(reward, episodes.rewards[index, step - 1], rel_tol=1e-6):
+            raise InputError("It played differently when it was asked to draw.")
+        if picture is not None:
+            pictures[step] = _as_webp(picture)
+    while sum(map(len, pictures.values())) > PICTURE_BYTES:
+        others = [step for step in pictures if step not in needed] or list(pictures)[1:]
+        for step in others[::2]:
+            del pictures[step]
+    return pictures
+
+
+def _as_webp(picture: Annotated[Any, "y x rgb"]) -> str:
+    from PIL import Image  # most audits have no pictures
+
+    image, encoded = Image.fromarray(picture), io.BytesIO()
+    image.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
+    image.save(encoded, "WEBP", quality=70, method=2)
+    return base64.b64encode(encoded.getvalue()).decode()
