@@ -1,157 +1,156 @@
-"""The report at work in Chromium."""
+"""The report's text, tables and exports in Chromium."""
 
 import csv
 import io
-import os
-import shutil
-from contextlib import contextmanager
+import shlex
 from xml.etree import ElementTree
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from support import FIXTURES
-from support.reports import HOSTILE, made_up_audit, made_up_replays
+from support.pages import DESKTOP, PHONE, boxes, download, opened, text_boxes
+from support.reports import HOSTILE, made_up_audit, made_up_replays, made_up_study
 from turncoat.analysis.audit_results import REPLAYS_FILE, RESULTS_FILE, Audit, Replays
+from turncoat.analysis.caveats import Caveat
 from turncoat.report import write_comparison, write_report
+from turncoat.report.study_files import write_study
 
 # An audit of zoo:3m-qmix, with fewer episodes and less fitting than the quick preset.
 REAL = FIXTURES / "audit"
-PHONE = 360
+
+
+def rows_of(text):
+    return list(csv.DictReader(io.StringIO(text)))
 
 
 @pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        stop = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
-        stop("Chromium is not on PATH: install it with `apt-get install chromium`")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+def audit():
+    stored = Audit.read(REAL / RESULTS_FILE)
+    doubts = [
+        Caveat(kind="timeouts", message="The damage is timeouts."),
+        Caveat(kind="rule-beat-learner", message="A better attack may exist. " * 4),
+    ]
+    unseen = stored.levels[-1].model_copy(update={"name": "unseen", "hits_to_break": None})
+    return stored.model_copy(update={"caveats": doubts, "unseen": unseen})
 
 
-@contextmanager
-def opened(browser, folder, width=1200):
-    """Fails if the page logs anything or asks for anything but itself."""
-    address, troubles = (folder / "report.html").as_uri(), []
-    with browser.new_context(viewport={"width": width, "height": 900}, offline=True) as context:
-        page = context.new_page()
-        page.on("console", lambda message: troubles.append(message.text))
-        page.on("pageerror", troubles.append)
-        page.on("request", lambda request: request.url == address or troubles.append(request.url))
-        page.goto(address)
-        yield page
-    assert troubles == []
+@pytest.fixture(scope="module")
+def real(audit, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real")
+    write_report(audit, Replays.read(REAL / REPLAYS_FILE), folder)
+    return folder
 
 
-def download(page, name, kind):
-    block = page.locator(f'[data-name="{name}"]:has([data-export="{kind}"])')
-    if block.locator("summary").count() and block.get_attribute("open") is None:
-        block.locator("summary").click()
-    with page.expect_download() as started:
-        block.locator(f'[data-export="{kind}"]').click()
-    assert started.value.suggested_filename == f"turncoat-{name}.{kind}"
-    return started.value.path().read_text(encoding="utf-8-sig")
-
-
-def fits_its_window(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
-def test_a_real_report_plays_and_exports(browser, tmp_path):
-    audit, replays = Audit.read(REAL / RESULTS_FILE), Replays.read(REAL / REPLAYS_FILE)
-    write_report(audit, replays, tmp_path)
-    with opened(browser, tmp_path) as page:
+@pytest.mark.parametrize("screen", [DESKTOP, PHONE])
+def test_the_first_screen_answers_the_four_questions(browser, real, audit, screen):
+    with opened(browser, real, screen) as page:
+        overview = page.locator("#overview")
+        assert boxes(overview)[0]["bottom"] <= screen["height"]
+        caveat, headline = boxes(overview.locator(".caveats, .headline"))
+        assert caveat["bottom"] <= headline["top"]
+        expect(overview.locator(".caveats")).to_contain_text("A better attack may exist")
+        counts = [
+            str(level.hits_to_break or f"> {level.largest_budget_tried}")
+            for level in (*audit.levels, audit.unseen)
+        ]
+        expect(overview.locator(".count")).to_have_text(counts)
+        expect(overview.locator("dt").nth(3)).to_have_text("with a copy of the simulator")
+        expect(overview.locator(".answers p")).to_contain_text(
+            ["agent", "No attacker broke the team unseen", "Harden the team."]
+        )
         expect(page.locator(".verdict")).to_have_text(" ".join(audit.verdict))
-        clock, attacked = page.locator("#clock"), page.locator(".episode").last
-        for index, pair in enumerate(replays.pairs):
-            page.select_option("#pair", index=index)
-            episode = pair.attacked
-            step, agent, intended, executed = next(
-                (step, agent, *actions)
-                for step, joint in enumerate(zip(episode.intended, episode.executed, strict=True))
-                for agent, actions in enumerate(zip(*joint, strict=True))
-                if actions[0] != actions[1]
-            )
-            last = max(len(pair.clean.rewards), len(episode.rewards))
-            expect(clock).to_have_text(f"Step {step} of {last}")
-            swap = f"{audit.action_names[intended]} → {audit.action_names[executed]}"
-            expect(attacked.locator(".status")).to_contain_text(f"agent {agent}: {swap}")
-            expect(attacked.locator(".struck").first).to_be_visible()
+        overview.get_by_text("What to do").click()
+        expect(page.locator("#advice")).to_be_in_viewport()
 
-        page.locator("#scrubber").fill("0")
-        at_start = attacked.locator(".map").inner_html()
-        for key, now in ("ArrowRight", 1), ("End", last), ("ArrowLeft", last - 1), ("Home", 0):
-            page.keyboard.press(key)
-            expect(clock).to_have_text(f"Step {now} of {last}")
-        page.keyboard.press("Space")
-        expect(page.locator("#play")).to_have_text("Pause")
-        expect(clock).not_to_have_text(f"Step 0 of {last}")
-        page.click("#play")
-        expect(page.locator("#play")).to_have_text("Play")
-        assert attacked.locator(".map").inner_html() != at_start
-        page.locator("#hit-list button").first.click()
-        expect(clock).to_have_text(f"Step {step} of {last}")
 
-        lines = attacked.locator(".suspicion")
-        expect(lines).to_have_count(len(audit.agent_names))
-        suspected = lines.last.get_attribute("d")
-        page.select_option("#lines", "by")
-        assert lines.last.get_attribute("d") != suspected
-
-        clean = next(csv.DictReader(io.StringIO(download(page, "baselines", "csv"))))
+def test_exports_are_exact_and_name_their_team(browser, real, audit):
+    with opened(browser, real) as page:
+        name, text = download(page, "baselines", "csv")
+        assert name.startswith("turncoat-zoo-3m-qmix-") and name.endswith("-baselines.csv")
+        clean = rows_of(text)[0]
+        assert clean["Team"] == audit.team
         assert float(clean["Wins"]) == audit.clean.win_rate
         assert float(clean["Wins low"]) == audit.clean.intervals["win_rate"][0]
-        assert r"\begin{tabular}" in download(page, "attacks", "tex")
-        svg = ElementTree.fromstring(download(page, "attacks", "svg"))
-        assert "Hits allowed" in "".join(svg.itertext())
+        assert f"Team {audit.team}" in download(page, "attacks", "tex")[1]
+        svg = "".join(ElementTree.fromstring(download(page, "attacks", "svg")[1]).itertext())
+        assert "Hits allowed" in svg and f"Team {audit.team}" in svg
 
-        page.set_viewport_size({"width": PHONE, "height": 800})
-        assert fits_its_window(page)
+
+def test_the_dark_theme_follows_the_system_and_printing_opens_every_table(browser, real):
+    def brightness(part):
+        colour = page.evaluate(f"getComputedStyle(document.body).{part}")
+        return max(map(int, colour[4:-1].split(",")))
+
+    with opened(browser, real, color_scheme="dark") as page:
+        assert brightness("backgroundColor") < 50 and brightness("color") > 200
+        expect(page.locator(".chart").first).not_to_have_css("filter", "none")
+        assert "filter" not in download(page, "attacks", "svg")[1]
+        last_row = page.locator('details[data-name="attacks"] tr').last
+        expect(last_row).to_be_hidden()
+        page.emulate_media(media="print")
+        expect(last_row).to_be_visible()
+        assert brightness("backgroundColor") == 255 and brightness("color") < 50
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        expect(page.locator("details:not([open])")).to_have_count(0)
+        page.evaluate("dispatchEvent(new Event('afterprint'))")
+        expect(page.locator("details[open]")).to_have_count(0)
 
 
 def test_names_stay_text_everywhere(browser, tmp_path):
-    audit = made_up_audit(agents=6, names=HOSTILE, env=HOSTILE[1])
+    audit = made_up_audit(agents=6, names=HOSTILE, env=HOSTILE[1], monitor=False)
     write_report(audit, made_up_replays(agents=6, kind=HOSTILE[1]), tmp_path)
     with opened(browser, tmp_path, PHONE) as page:
         expect(page.locator("h1")).to_have_text(f"Audit of {HOSTILE[0]}")
         expect(page.locator("#hit-list")).to_contain_text(f"{HOSTILE[1]} → {HOSTILE[2]}")
-        expect(page.locator("pre")).to_contain_text(HOSTILE[1])
+        expect(page.locator("#reproduce pre")).to_contain_text(HOSTILE[1])
+        assert shlex.split(page.locator("#advice pre").first.inner_text())[2] == HOSTILE[0]
         assert page.evaluate("window.owned") is None
-        assert page.locator("img, script:not([type])").count() == 1  # the page's own script
-        assert fits_its_window(page)
+        assert page.locator("img:not(.picture), script:not([type])").count() == 1  # its own script
 
-        cells = {
-            cell for row in csv.reader(io.StringIO(download(page, "swaps", "csv"))) for cell in row
-        }
+        name, text = download(page, "swaps", "csv")
+        assert name.startswith("turncoat-script-window-owned-1-script-")
+        cells = {cell for row in csv.reader(io.StringIO(text)) for cell in row}
         assert {"'=SUM(1)", HOSTILE[0], r"[red]\x1b[2J\x00名前"} <= cells
         assert "=SUM(1)" not in cells
-        latex = download(page, "swaps", "tex")
+        latex = download(page, "swaps", "tex")[1]
         assert r"\textbackslash{}input\{x\}" in latex
         assert r"\input" not in latex
-        svg = ElementTree.fromstring(download(page, "agents", "svg"))
-        assert r"agent 4 (\input{x})" in "".join(svg.itertext())
+        svg = ElementTree.fromstring(download(page, "agents", "svg")[1])
+        assert r"\input{x}" in "".join(svg.itertext())
         assert not any(node.tag.endswith(("script", "img")) for node in svg.iter())
 
 
-def test_a_foreign_environment_gets_the_timeline_alone(browser, tmp_path):
-    audit = made_up_audit(has_wins=False, monitor=False, env="gym:theirs")
-    write_report(audit, made_up_replays(monitor=False, mapped=False), tmp_path)
-    with opened(browser, tmp_path) as page:
-        expect(page.locator(".map").last).to_be_hidden()
-        expect(page.locator("#lines")).to_be_hidden()
-        expect(page.locator(".timeline .hit")).to_have_count(1)
-        page.locator(".timeline").last.click(position={"x": 1, "y": 30})
-        expect(page.locator("#clock")).to_have_text("Step 0 of 20")
-        page.keyboard.press("h")
-        expect(page.locator("#clock")).to_have_text("Step 3 of 20")
-
-
-def test_a_comparison_opens_and_exports(browser, tmp_path):
-    audits = made_up_audit(), made_up_audit(scale=0.4, monitor=False)
+def test_a_comparison_has_both_results_in_each_budgets_row(browser, tmp_path):
+    audits = made_up_audit(monitor=False), made_up_audit(scale=0.4, monitor=False)
     write_comparison(*audits, ("=before", "after"), tmp_path)
     with opened(browser, tmp_path, PHONE) as page:
         expect(page.locator(".verdict")).to_have_text([" ".join(one.verdict) for one in audits])
-        rows = csv.DictReader(io.StringIO(download(page, "levels", "csv")))
-        assert {row["Audit"] for row in rows} == {"'=before", "after"}
-        assert fits_its_window(page)
+        rows = {row["Hits allowed"]: row for row in rows_of(download(page, "budgets", "csv")[1])}
+        assert list(rows) == ["0", "1", "2", "3", "4", "8"]
+        assert (rows["1"]["Wins, =before"], rows["1"]["Wins, after"]) == ("0.475", "0.76")
+        levels = rows_of(download(page, "levels", "csv")[1])
+        assert {row["Audit"] for row in levels} == {"'=before", "after"}
+        assert len({download(page, "access", "svg", side)[0] for side in (0, 1)}) == 2
+
+
+@pytest.mark.parametrize(("screen", "seeds"), [(DESKTOP, (0, 1)), (PHONE, (0,))])
+def test_a_study_of_two_teams_with_a_monitor(browser, tmp_path, screen, seeds):
+    write_study(made_up_study(seeds=seeds), tmp_path)
+    with opened(browser, tmp_path, screen) as page:
+        expect(page.locator("table")).to_have_count(4)
+        for table in page.locator("table").all():
+            headings = text_boxes(table.locator("th.number"))
+            values = text_boxes(table.locator("tbody tr").last.locator("td.number"))
+            assert len(headings) > 3
+            for heading, value in zip(headings, values, strict=True):
+                assert value["right"] == pytest.approx(heading["right"], abs=5)  # a space
+        victims = page.locator("table").first.locator("td:nth-child(2)")
+        expect(victims).to_have_text(["–", "agent 0", "agents 0, 2", "the weakest 2 agents"])
+
+        files = [download(page, "results", "tex", team) for team in (0, 1)]
+        files += [download(page, "damage", "svg", figure) for figure in (0, 1, 3)]
+        assert len({name for name, _ in files}) == len(files)
+        assert "Team runs/b/team" in files[1][1].replace(r"\allowbreak{}", "")
+        assert ("95\\% intervals" in files[0][1]) == (len(seeds) == 1)
+        assert ("Wins low" in download(page, "results", "csv")[1]) == (len(seeds) == 1)

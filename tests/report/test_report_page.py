@@ -77,7 +77,7 @@ def test_a_figure_is_the_same_every_time_whatever_the_users_settings():
 def test_names_stay_text_in_figures():
     audit = made_up_audit(agents=2, names=("$x$", '<g id="a'), env="$\\bad{$")
     shown = texts(ElementTree.fromstring(damage_charts.agent_ranking(audit, [audit]).svg))
-    assert {"agent 0 ($x$)", 'agent 1 (<g id="a)', "Measured in $\\bad{$"} <= set(shown)
+    assert {"$x$", '<g id="a', "Team $x$, measured in $\\bad{$"} <= set(shown)
 
 
 def test_a_lone_unwatched_agent_with_no_wins_hits_or_levels(tmp_path):
@@ -87,7 +87,13 @@ def test_a_lone_unwatched_agent_with_no_wins_hits_or_levels(tmp_path):
     audit = audit.model_copy(update={"headline": headline, "levels": []})
     page = html.unescape(written(tmp_path, audit))
     assert audit.hits_to_break is None
-    for words in "> 8", "No monitor", "landed no hits", "one agent", "No episodes were recorded":
+    for words in (
+        "up to 8 hits",
+        "No monitor",
+        "landed no hits",
+        "one agent",
+        "No episodes were recorded",
+    ):
         assert words in page
     assert "Wins" not in page
     assert "None" not in page.replace(audit.limits, "")
@@ -98,7 +104,7 @@ def test_a_team_that_is_broken_from_the_start(tmp_path):
     audit = made_up_audit(hits_to_break=0, levels=levels, attacks={}, agents=2, monitor=False)
     page = written(tmp_path, audit)
     assert "nothing to break" in page
-    assert '<dt>Hits to break</dt><dd class="big">0</dd>' in page
+    assert "Hits to break it" not in page and "Harden" not in page
 
 
 def test_a_large_audit_stays_under_8_mb_and_says_what_it_left_out(tmp_path):
@@ -121,7 +127,7 @@ def test_a_traitor_raises_no_alarm_in_a_replay():
     )
     data = viewer_data(made_up_audit(), replays.model_copy(update={"pairs": [pair]}), 10**6)
     shown = data["pairs"][0]["episodes"][1]
-    assert shown["hits"] == [[3, 0, 1, 2]]
+    assert shown["hits"] == [[3, 0, "action 1", "action 2"]]
     assert shown["alarm"] == 7
     assert shown["suspicion"]["of"][1][2:4] == [1, 0]
     assert shown["suspicion"]["by"][0][2:4] == [1, None]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import subprocess
 import sys
 
@@ -9,17 +10,20 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from support.reports import HOSTILE, made_up_audit
+from support.reports import HOSTILE, made_up_audit, made_up_study
 from turncoat.analysis.audit_results import Audit, Replays
 from turncoat.analysis.evaluation import Evaluation
 from turncoat.analysis.numbers import percent
+from turncoat.api.compare import ComparedAudit
+from turncoat.api.harden import Hardened
+from turncoat.api.study import Study
 from turncoat.attacks.registry import BY_NAME
 from turncoat.core.threat import Threat
 from turncoat.report import audit_tables, write_report
 from turncoat.report.notebook import html_for
 from turncoat.report.tables import Table, csv_text
 from turncoat.report.terminal import audit_summary, record_summary
-from turncoat.report.wording import Estimate, shareable, shorten
+from turncoat.report.wording import Estimate, Origin, shareable, shorten
 from turncoat.util.records import Record
 
 
@@ -56,26 +60,19 @@ def test_csv_text_cannot_start_another_cell_or_row():
 
 def test_a_table_exports_exact_values_with_their_intervals():
     rows = [
-        {"Team": "a", "Wins": Estimate(0.12345, (0.1, 0.15), is_rate=True), "Unused": None},
-        {"Team": "b", "Wins": None},
+        {"Play": "a", "Wins": Estimate(0.12345, (0.1, 0.15), is_rate=True), "Unused": None},
+        {"Play": "b", "Wins": None, "Mean": Estimate(0.5)},
     ]
-    table = Table.of("t", "Title", rows, "tree:1")
-    assert parsed(table.csv()) == [
-        ["Team", "Wins", "Wins low", "Wins high", "Measured in"],
-        ["a", "0.12345", "0.1", "0.15", "tree:1"],
-        ["b", "", "", "", "tree:1"],
+    assert parsed(Table.of("t", "Title", rows, Origin("ours", ("tree:1",))).csv()) == [
+        ["Play", "Wins", "Wins low", "Wins high", "Mean", "Team", "Measured in"],
+        ["a", "0.12345", "0.1", "0.15", "", "ours", "tree:1"],
+        ["b", "", "", "", "0.5", "ours", "tree:1"],
     ]
-    assert "a & 12.3\\% {[}10.0, 15.0{]} \\\\\nb & -- \\\\\n" in table.latex()
 
 
-def test_latex_escapes_users_text():
-    table = Table.of("t", "T", [{"A": r"\input{x} $x$ & 5% #1_^~"}, {"A": "[1in]"}], r"\env")
-    assert (
-        r"\textbackslash{}input\{x\} \$x\$ \& 5\% \#1\_\textasciicircum{}\textasciitilde{} \\"
-        in table.latex()
-    )
-    assert "\n{[}1in{]}" in table.latex()
-    assert r"\env" not in table.latex()
+def test_teams_of_one_name_and_one_team_in_two_places_get_their_own_file_names():
+    origins = [("a/team", ("tag",), "01"), ("a/team", ("tag",), "02"), ("a/team", ("tree",), "01")]
+    assert len({Origin(*origin).file_name("levels") for origin in origins}) == 3
 
 
 @pytest.mark.parametrize(
@@ -160,6 +157,35 @@ def test_a_record_summary_lists_names_and_nested_results():
     lines = [" ".join(line.split()) for line in printed(record_summary(record), 400).splitlines()]
     assert {"a_b first", "After", "Wins 95.0% [91.0, 97.3]"} <= set(lines)
     assert f"Before {' '.join(record.before.verdict)}" in lines
+
+
+def lines_of(record):
+    lines = (" ".join(line.split()) for line in printed(record_summary(record)).splitlines())
+    return [line for line in lines if line.strip("─")]
+
+
+def test_a_study_leads_with_its_results():
+    study = Study(title="", jobs=8, reused=3, ran=5, seconds=2, report="r", results=made_up_study())
+    lines = lines_of(study)
+    assert lines[1].startswith("runs/a/team in battle:3m")
+    assert lines[2:5] == [
+        "Attack Victims Wins Return Hits used Timeouts",
+        "none – 95.0% −11.5 0 0%",
+        "opt agent 0 50.0% −25.0 2.00 0%",
+    ]
+    assert lines[-2:] == ["Jobs: 5 ran, 3 reused, in 2.00 s.", "Report: r"]
+    assert "agents 0, 2" in html_for(study)
+
+
+def test_hardening_leads_with_its_verdict_and_both_teams_counts():
+    audits = [("original", made_up_audit()), ("hardened", made_up_audit(scale=0.4))]
+    first, second = (ComparedAudit.of(*labelled) for labelled in audits)
+    fields = {"verdict": "It worked.", "worked": True, "team": "t", "report": "r"}
+    lines = lines_of(Hardened(first=first, second=second, audits=audits, **fields))
+    assert lines[0] == "It worked."
+    assert "with a copy of the simulator 1 4" in lines[:8]
+    assert any(re.match(r"1 47.5% .*76.0%", line) for line in lines)
+    assert not {"First", "Second"} & set(lines)
 
 
 def test_the_terminal_shows_markup_and_escapes_as_text():

@@ -1,4 +1,4 @@
-"""Made-up audits of any shape, for the report's tests."""
+"""Made-up audits and studies of any shape, for the report's tests."""
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from turncoat.analysis.audit_results import (
 from turncoat.analysis.detection import Alarms, summarise_alarms, summarise_detection
 from turncoat.analysis.detection_curves import detection_curves
 from turncoat.analysis.outcomes import Outcomes, summarise
+from turncoat.analysis.study_results import Figures, Run, Series, Setting, StudyResults
 from turncoat.core.threat import Threat
 
 EPISODES = 200
@@ -176,4 +177,40 @@ def made_up_replays(*, agents=3, steps=20, pairs=2, monitor=True, mapped=True, k
             )
             for index in range(pairs)
         ],
+    )
+
+
+def made_up_study(teams=("runs/a/team", "runs/b/team"), seeds=(0, 1)):
+    """Each team is played clean, and under one attack on three sets of victims, with a monitor."""
+
+    def series(team, attack, victims, share):
+        setting = Setting(
+            grid="",
+            env="battle:3m",
+            env_version="1",
+            team=team,
+            fingerprint=None,
+            attack=attack,
+            victims=victims,
+            start=victims and "0",
+            monitor="evidence",
+            episodes=EPISODES,
+            seeds=seeds,
+            drop_extremes=False,
+        )
+        played = performance(share, 2 * bool(victims), 3, True)
+        found = summarise_detection(alarms(2 * bool(victims)), alarms(0), THRESHOLD)
+        intervals = played.intervals | found.intervals
+        figures = Figures(**dict(found) | dict(played) | {"intervals": intervals})
+        runs = [Run(seed=seed, job="0", figures=figures, curves=None) for seed in seeds]
+        return Series(setting=setting, runs=runs)
+
+    rows = ("none", "", 0.95), ("opt", "0", 0.5), ("opt", "0,2", 0.25), ("opt", "best:2", 0.1)
+    return StudyResults(
+        title="Two teams",
+        command="turncoat study two.toml --out runs/two",
+        version="0.3.0",
+        unfinished_jobs=0,
+        failures=[],
+        series=[series(team, *row) for team in teams for row in rows],
     )

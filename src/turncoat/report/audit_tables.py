@@ -7,13 +7,17 @@ from pydantic import BaseModel
 
 from turncoat.analysis.audit_results import Audit, Level, Point
 from turncoat.analysis.numbers import counted, rough_percent
+from turncoat.report.overview import deciding_point
 from turncoat.report.tables import Cell, Table
 from turncoat.report.wording import (
+    Origin,
+    agent_name,
     aimed_label,
     attack_label,
     estimate,
     hits_to_break,
     label,
+    ranked_swaps,
 )
 
 Row = dict[str, Cell]
@@ -42,11 +46,11 @@ def baselines(audit: Audit) -> Table:
         f"Under {attack_label(audit.headline.point)}": audit.headline.point.performance,
     }
     rows: list[Row] = [
-        {"Team": name, **_figures(played, *OUTCOMES, "length_mean"), "Episodes": played.episodes}
+        {"Play": name, **_figures(played, *OUTCOMES, "length_mean"), "Episodes": played.episodes}
         for name, played in teams.items()
     ]
     note = "A team that does no better than random may be playing another game than it learned."
-    return Table.of("baselines", "The team beside a random one", rows, audit.env, note)
+    return Table.of("baselines", "The team beside a random one", rows, Origin.of(audit), note)
 
 
 def levels(audit: Audit) -> Table:
@@ -58,13 +62,14 @@ def levels(audit: Audit) -> Table:
             break_rule(audit),
         ]
     )
-    table = Table.of("levels", "Hits to break, by the attacker's access", rows, audit.env, note)
+    table = Table.of(
+        "levels", "Hits to break, by the attacker's access", rows, Origin.of(audit), note
+    )
     return replace(table, glossary={level.name: level.description for level in shown})
 
 
 def _level_row(audit: Audit, level: Level) -> Row:
-    budget = level.largest_budget_tried if level.hits_to_break is None else level.hits_to_break
-    point = next((point for point in reversed(level.strongest) if point.budget <= budget), None)
+    point = deciding_point(level)
     return {
         "Access": level.name,
         "Hits to break": hits_to_break(level),
@@ -88,7 +93,9 @@ def attacks(audit: Audit) -> Table:
         for points in audit.attacks.values()
         for point in points
     ]
-    return Table.of("attacks", "Every attack at every budget", rows, audit.env, folded=True)
+    return Table.of(
+        "attacks", "Every attack at every budget", rows, Origin.of(audit), folded=True, keys=2
+    )
 
 
 def glossary(audit: Audit) -> Table:
@@ -101,13 +108,13 @@ def glossary(audit: Audit) -> Table:
         {"Attack": name, "What it does": summaries.get(name), "Sees": ", ".join(point.sees)}
         for name, point in {point.attack: point for point in points}.items()
     ]
-    return Table.of("glossary", "What each attack does", rows, audit.env, folded=True)
+    return Table.of("glossary", "What each attack does", rows, Origin.of(audit), folded=True)
 
 
 def agents(audit: Audit) -> Table:
     rows: list[Row] = [
         {
-            "Victim": audit.agent_label(rank.agent),
+            "Victim": agent_name(audit, rank.agent),
             "Attack": rank.point.attack,
             "Budget": rank.point.threat.budget,
             **_figures(rank.point.performance, audit.measure, "hits_mean"),
@@ -115,18 +122,7 @@ def agents(audit: Audit) -> Table:
         for rank in audit.agents
     ]
     note = "The strongest attack on each agent alone, the most damaging first."
-    return Table.of("agents", "Agents ranked", rows, audit.env, note, folded=len(rows) > 10)
-
-
-def ranked_swaps(audit: Audit) -> list[tuple[str, str, int]]:
-    """(Intended, executed, hits), the commonest first."""
-    swaps = [
-        (audit.action_names[intended], audit.action_names[executed], count)
-        for intended, counts in enumerate(audit.headline.hits_by_action)
-        for executed, count in enumerate(counts)
-        if count
-    ]
-    return sorted(swaps, key=lambda swap: -swap[2])
+    return Table.of("agents", "Agents ranked", rows, Origin.of(audit), note, folded=len(rows) > 10)
 
 
 def swaps(audit: Audit, most: int = 200) -> Table:
@@ -138,7 +134,7 @@ def swaps(audit: Audit, most: int = 200) -> Table:
     note = f"Counts over {counted(audit.headline.point.performance.episodes, 'episode')}."
     if len(ranked) > most:
         note += f" The {most} commonest of {len(ranked):,} swaps; results.json has them all."
-    return Table.of("swaps", "Swapped actions", rows, audit.env, note, folded=True)
+    return Table.of("swaps", "Swapped actions", rows, Origin.of(audit), note, folded=True)
 
 
 def detection(audit: Audit) -> Table:
@@ -153,7 +149,9 @@ def detection(audit: Audit) -> Table:
         "with a hit and no alarm before it. Delay: steps from the first hit to the alarm. Named "
         "right: the agent blamed had been hit. The AUC of length alone is a control."
     )
-    return Table.of("detection", "The monitor against the verdict's attack", rows, audit.env, note)
+    return Table.of(
+        "detection", "The monitor against the verdict's attack", rows, Origin.of(audit), note
+    )
 
 
 def thresholds(audit: Audit) -> Table:
@@ -161,7 +159,7 @@ def thresholds(audit: Audit) -> Table:
     fields = "false_alarm_rate", "alarm_rate", "detection_rate", "delay", "time_to_detect"
     rows = [_figures(timing, *fields) for timing in timings]
     note = f"{TIMING_NOTE} Time to detect: from the attack's start; a miss counts as the rest."
-    return Table.of("thresholds", "Detection at each threshold", rows, audit.env, note, True)
+    return Table.of("thresholds", "Detection at each threshold", rows, Origin.of(audit), note, True)
 
 
 def _watched(audit: Audit, points: Sequence[Point], *more: str) -> list[Row]:
@@ -175,8 +173,10 @@ def _watched(audit: Audit, points: Sequence[Point], *more: str) -> list[Row]:
 
 def stealthy(audit: Audit) -> Table:
     rows = _watched(audit, audit.monitor.stealthy if audit.monitor else [])
-    note = "They were fitted against this monitor. Alarms: attacked episodes with an alarm."
-    return Table.of("stealthy", "Attackers that hide from the monitor", rows, audit.env, note)
+    note = "They were built to get past this monitor. Alarms: attacked episodes with an alarm."
+    return Table.of(
+        "stealthy", "Attackers that hide from the monitor", rows, Origin.of(audit), note, keys=2
+    )
 
 
 def watched_attacks(audit: Audit) -> Table:
@@ -184,4 +184,6 @@ def watched_attacks(audit: Audit) -> Table:
     points = [point for group in groups for point in group]
     rows = _watched(audit, points, "detection_rate", "delay")
     title = "Detection of every attack"
-    return Table.of("attack-detection", title, rows, audit.env, TIMING_NOTE, folded=True)
+    return Table.of(
+        "attack-detection", title, rows, Origin.of(audit), TIMING_NOTE, folded=True, keys=2
+    )

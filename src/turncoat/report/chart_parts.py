@@ -21,6 +21,9 @@ from turncoat.report.drawing import (
 DASHED, DOTTED = (0, (4, 1.6)), (0, (1, 1.4))
 ATTACK_LOOKS = {
     "lookahead": Look(RED, "D"),
+    "script": Look(INK, "*"),
+    "sweep": Look(SKY, "s"),
+    "sweep-blind": Look(SKY, "x", DASHED),
     "opt": Look(BLUE, "o"),
     "opt-one-victim": Look(SKY, "p"),
     "opt-blind": Look(INK, "X"),
@@ -35,7 +38,7 @@ ATTACK_LOOKS = {
     "act": Look(RED, "P"),
     "dyn": Look(PURPLE, "h"),
 }
-OTHER_LOOKS = (Look(INK, "*"), Look(SKY, "1"), Look(MUTED, "H"))
+OTHER_LOOKS = (Look(GREEN, "*"), Look(SKY, "1"), Look(MUTED, "H"), Look(PURPLE, "2"))
 CHANCE = Look(MUTED, "", DOTTED)
 LINEAR_BELOW = 0.001  # so that a rate of zero has a place on a log scale
 ALARMS_LABEL, WAIT_LABEL = "Alarms in attacked episodes", "Steps until the alarm"

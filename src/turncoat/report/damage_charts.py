@@ -12,8 +12,8 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from turncoat.analysis.audit_results import Audit, Point
 from turncoat.analysis.numbers import counted
-from turncoat.report.audit_tables import ranked_swaps
 from turncoat.report.chart_parts import DASHED, DOTTED, attack_looks
+from turncoat.report.comparison import Side, joint_origin
 from turncoat.report.drawing import (
     BLUE,
     BREAK_LINE,
@@ -30,10 +30,13 @@ from turncoat.report.drawing import (
 )
 from turncoat.report.wording import (
     Estimate,
+    Origin,
+    agent_name,
     aimed_label,
     attack_label,
     label,
     measured,
+    ranked_swaps,
     shorten,
 )
 
@@ -100,14 +103,14 @@ def _budget_axis(axes: Axes, budgets: set[int]) -> None:
 
 
 def _against_hits(
-    series: Series, peers: Sequence[Audit], name: str, title: str, note: str
+    series: Series, peers: Sequence[Audit], origin: Origin, name: str, title: str, note: str
 ) -> Chart | None:
     series = [one for one in series if one[3]]
     if not series:
         return None
     audit = series[0][2]
     keys = [*(look.key(text) for text, look, *_ in series), BREAK_LINE]
-    with sheet(" and ".join(dict.fromkeys(one[2].env for one in series)), keys=keys) as page:
+    with sheet(origin, keys=keys) as page:
         outcome_axis(page.axes, audit, peers)
         _budget_axis(
             page.axes,
@@ -137,35 +140,38 @@ def by_attack(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
         if points and points[0].threat.victims is not None
     ]
     note = f"Attackers may hit any agent{', except ' * bool(aimed)}{' and '.join(aimed)}."
-    return _against_hits(series, peers, "attacks", title, note)
+    return _against_hits(series, peers, Origin.of(audit), "attacks", title, note)
 
 
 def by_access(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     looks = cycle(RISING_LOOKS[-len(audit.levels) :])
     series = [(level.name, next(looks), audit, level.strongest) for level in audit.levels]
     note = "Each attack was chosen on other episodes than those shown."
-    return _against_hits(series, peers, "access", "The strongest attack, by access", note)
+    return _against_hits(
+        series, peers, Origin.of(audit), "access", "The strongest attack, by access", note
+    )
 
 
-def by_audit(audits: Sequence[Audit], labels: Sequence[str]) -> Chart | None:
+def by_audit(sides: Sequence[Side]) -> Chart | None:
     """For audits with one measure."""
     looks = Look(INK, "s", DASHED), Look(BLUE, "o")
     series = [
         (name, look, audit, audit.levels[-1].strongest)
-        for name, look, audit in zip(labels, looks, audits, strict=True)
+        for (name, audit), look in zip(sides, looks, strict=True)
         if audit.levels
     ]
     note = "Each team has its own attackers and its own break level."
-    return _against_hits(series, audits, "comparison", "The strongest attack on each team", note)
+    audits, title = [audit for _, audit in sides], "The strongest attack on each team"
+    return _against_hits(series, audits, joint_origin(sides), "comparison", title, note)
 
 
 def agent_ranking(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     if len(audit.agents) < 2:
         return None
-    names = [shorten(audit.agent_label(rank.agent), 22) for rank in audit.agents]
+    names = [shorten(agent_name(audit, rank.agent), 22) for rank in audit.agents]
     keys = [REFERENCE_LINE | {"label": "clean"}, BREAK_LINE]
     height = max(1.2, min(0.22 * len(names), 0.6 + 0.12 * len(names)))
-    with sheet(audit.env, height=height, left=room_for(names), keys=keys) as page:
+    with sheet(Origin.of(audit), height=height, left=room_for(names), keys=keys) as page:
         axes = page.axes
         outcome_axis(axes, audit, peers, along="x")
         clean = measured(audit.clean, audit.measure)
@@ -197,9 +203,9 @@ def hit_times(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     width = -(-steps // MOST_TIME_BINS)
     starts = np.arange(0, steps, width)
     binned = np.add.reduceat(counts[:steps], starts)
-    names = [shorten(audit.agent_label(agent), 22) for agent in range(counts.shape[1])]
+    names = [shorten(agent_name(audit, agent), 22) for agent in range(counts.shape[1])]
     rows, bars = min(0.2 * len(names), 0.5 + 0.11 * len(names)), 1.1
-    with sheet(audit.env, height=rows + bars, left=max(0.62, room_for(names))) as page:
+    with sheet(Origin.of(audit), height=rows + bars, left=max(0.62, room_for(names))) as page:
         grid, box = page.axes, page.axes.get_position()
         split = box.height * rows / (rows + bars)
         grid.set_position((box.x0, box.y0, box.width, split))
@@ -234,7 +240,9 @@ def swapped_actions(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
         f"{shorten(intended, 16)} → {shorten(executed, 16)}" for intended, executed, _ in shown
     ]
     counts = [count for *_, count in shown]
-    with sheet(audit.env, height=min(1.8, 0.3 + 0.24 * len(names)), left=room_for(names)) as page:
+    with sheet(
+        Origin.of(audit), height=min(1.8, 0.3 + 0.24 * len(names)), left=room_for(names)
+    ) as page:
         bars = page.axes.barh(range(len(names)), counts, height=0.66, color=RED)
         page.axes.bar_label(bars, [f"{count:,}" for count in counts], padding=2, size=7.5)
         page.axes.set_yticks(range(len(names)), names)

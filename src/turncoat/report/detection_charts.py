@@ -1,6 +1,7 @@
 """Figures of what the monitor noticed. Each is None where there is nothing to draw."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 from matplotlib.ticker import MaxNLocator
 
@@ -29,9 +30,9 @@ from turncoat.report.drawing import (
     plot_estimates,
     sheet,
 )
-from turncoat.report.wording import attack_label, estimate, measured
+from turncoat.report.wording import Origin, attack_label, estimate, measured
 
-STEALTHY_MARKERS = ("*", "X", "P", "h")
+STEALTHY_MARKERS = ("*", "X", "P", "h", "s", "^", "D")
 
 
 def roc(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
@@ -41,7 +42,7 @@ def roc(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     swept, in_use = Look(BLUE, "o"), Look(RED, "D")
     chance = CHANCE.key("chance")
     keys = [swept.key("monitor"), in_use.key("threshold in use", joined=False), chance]
-    with sheet(audit.env, keys=keys) as page:
+    with sheet(Origin.of(audit), keys=keys) as page:
         axes = page.axes
         roc_axes(axes)
         axes.plot(*zip(*curves.roc, strict=True), color=BLUE)
@@ -68,7 +69,9 @@ def time_to_detect(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     }
     if not series:
         return None
-    with sheet(audit.env, keys=[kinds[field][1].key(kinds[field][0]) for field in series]) as page:
+    with sheet(
+        Origin.of(audit), keys=[kinds[field][1].key(kinds[field][0]) for field in series]
+    ) as page:
         false_alarm_axis(page.axes)
         for field, points in series.items():
             rates = [timing.false_alarm_rate for timing in points]
@@ -109,12 +112,12 @@ def damage_against_detection(audit: Audit, peers: Sequence[Audit]) -> Chart | No
     series: list[tuple[str, Look, list[Point], Key]] = [
         (name, looks[name], points, {}) for name, points in open_ones.items()
     ] + [
-        (f"{name} (stealthy)", Look(INK, STEALTHY_MARKERS[index % 4]), points, large)
-        for index, (name, points) in enumerate(hiding.items())
+        (f"{name} (stealthy)", Look(INK, marker), points, large)
+        for (name, points), marker in zip(hiding.items(), cycle(STEALTHY_MARKERS))
     ]
     keys = [look.key(name, joined=False) | marks for name, look, _, marks in series]
     floor = REFERENCE_LINE | {"label": "false alarms"}
-    with sheet(audit.env, keys=[*keys, floor, BREAK_LINE]) as page:
+    with sheet(Origin.of(audit), keys=[*keys, floor, BREAK_LINE]) as page:
         axes = page.axes
         outcome_axis(axes, audit, peers)
         false_alarms = measured(audit.monitor.clean, "alarm_rate")

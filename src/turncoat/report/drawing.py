@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from turncoat.report.wording import Estimate, place, shorten
+from turncoat.report.wording import Estimate, Origin, shorten
 
 # Okabe and Ito's colours, which colour-blind readers tell apart. Marks and dashes repeat them.
 INK, MUTED, FAINT = "#1b1f24", "#5b6470", "#e6e8eb"
@@ -85,22 +85,24 @@ class Chart:
     title: str
     note: str
     svg: Markup
+    origin: Origin
 
 
 class Sheet:
-    """Axes above a legend and the place of measurement.
+    """Axes above a legend and the origin of their figures.
 
     Margins are counted rather than fitted, since fitting them would draw everything twice.
     """
 
-    def __init__(self, env: str, height: float, left: float, keys: Sequence[Key]) -> None:
+    def __init__(self, origin: Origin, height: float, left: float, keys: Sequence[Key]) -> None:
         labels = [shorten(key["label"], 40) for key in keys]
         widest = max(map(len, labels), default=0) + LEGEND_HANDLE
         columns = max(1, min(3, LEGEND_CHARACTERS // widest))
-        footer = textwrap.wrap(f"Measured in {shorten(place(env), 200)}", FOOTER_CHARACTERS)
+        footer = textwrap.wrap(str(origin), FOOTER_CHARACTERS)
         below_legend = 0.08 + FOOTER_ROW * len(footer)
         below = below_legend + LEGEND_ROW * -(-len(keys) // columns) + X_LABELS
         total = below + height + TOP
+        self.origin = origin
         self.figure = Figure(figsize=(WIDTH, total))
         self.axes = self.figure.add_axes(
             (left / WIDTH, below / total, 1 - (left + RIGHT) / WIDTH, height / total)
@@ -122,19 +124,19 @@ class Sheet:
         text = io.StringIO()
         unstamped = dict.fromkeys(("Date", "Creator", "Format", "Type"))
         self.figure.savefig(text, format="svg", metadata=unstamped)
-        return Chart(name, title, note, Markup(_for_a_page(text.getvalue())))
+        return Chart(name, title, note, Markup(_for_a_page(text.getvalue())), self.origin)
 
 
 @contextmanager
 def sheet(
-    env: str, *, height: float = 2.15, left: float = 0.63, keys: Sequence[Key] = ()
+    origin: Origin, *, height: float = 2.15, left: float = 0.63, keys: Sequence[Key] = ()
 ) -> Iterator[Sheet]:
     """The user's own Matplotlib settings neither apply nor change."""
     style = STYLE | {"svg.hashsalt": "turncoat"}
     with matplotlib.style.context(["default", style]), warnings.catch_warnings():
         # Text stays text, so it is the reader's fonts that must have the glyphs.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        yield Sheet(env, height, left, keys)
+        yield Sheet(origin, height, left, keys)
 
 
 def _for_a_page(svg: str) -> str:

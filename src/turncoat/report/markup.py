@@ -9,7 +9,8 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from turncoat.report import wording
+from turncoat.report import overview, wording
+from turncoat.report.latex import latex
 from turncoat.report.tables import Table, cell_text
 
 COMPACT_JSON = {"separators": (",", ":"), "allow_nan": False}
@@ -46,7 +47,8 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"asset": _asset, "wording": wording, "cell_text": cell_text}
+    environment.globals |= {"asset": _asset, "wording": wording, "overview": overview}
+    environment.filters |= {"cell_text": cell_text, "latex": latex}
     environment.tests["estimate"] = lambda cell: isinstance(cell, wording.Estimate)
     environment.tests["table"] = lambda content: isinstance(content, Table)
     environment.policies["json.dumps_kwargs"] = COMPACT_JSON

@@ -4,14 +4,16 @@ from pydantic import BaseModel
 
 from turncoat.analysis.audit_results import Audit
 from turncoat.report import audit_tables
+from turncoat.report.leading import leading
 from turncoat.report.markup import render
 from turncoat.report.record_fields import record_fields
 
 
 def html_for(record: BaseModel) -> str:
     if not isinstance(record, Audit):
-        kind = type(record).__name__
-        return render("notebook.html", audit=None, kind=kind, fields=record_fields(record))
+        kind, first = type(record).__name__, leading(record)
+        fields = [] if first else record_fields(record)
+        return render("notebook.html", audit=None, kind=kind, leading=first, fields=fields)
     from turncoat.report.damage_charts import by_attack  # loads Matplotlib
 
     chart, levels = by_attack(record, [record]), audit_tables.levels(record)

@@ -4,26 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from turncoat.analysis.audit_results import Audit
+from turncoat.analysis.audit_results import Audit, Replays
 from turncoat.analysis.numbers import counted, number, percent
-from turncoat.analysis.verdict import ATTACKERS, about_hiding, is_noticed
 from turncoat.report import audit_tables, damage_charts, detection_charts
+from turncoat.report.comparison import Side, joint_origin
 from turncoat.report.drawing import Chart
 from turncoat.report.tables import Table
-from turncoat.report.wording import Estimate, attack_label, estimate, hits_to_break, label, measured
-
-
-class Side(NamedTuple):
-    """An audit on a page. Alone, it has no label."""
-
-    label: str
-    audit: Audit
-
-
-class Tile(NamedTuple):
-    name: str
-    value: Estimate | str
-    detail: str
 
 
 class Block(NamedTuple):
@@ -78,7 +64,7 @@ def _charts(
 def _tables(tabulate: Callable[[Audit], Table], sides: Sequence[Side]) -> list[Block]:
     """Two audits share a table if they were measured in one place."""
     tables = [(side.label, table) for side in sides if (table := tabulate(side.audit)).rows]
-    if len(tables) < 2 or tables[0][1].env != tables[1][1].env:
+    if len(tables) < 2 or sides[0].audit.env != sides[1].audit.env:
         return [Block(*labelled) for labelled in tables]
     first = tables[0][1]
     rows = [
@@ -88,51 +74,15 @@ def _tables(tabulate: Callable[[Audit], Table], sides: Sequence[Side]) -> list[B
     ]
     notes = dict.fromkeys(table.note for _, table in tables)
     note = first.note if len(notes) == 1 else " ".join(f"{n}: {t.note}" for n, t in tables)
-    joined = Table.of(first.name, first.title, rows, first.env, note, first.folded)
+    origin = joint_origin(sides)
+    joined = Table.of(first.name, first.title, rows, origin, note, first.folded, first.keys + 1)
     return [Block("", replace(joined, glossary=first.glossary | tables[1][1].glossary))]
-
-
-def tiles(audit: Audit) -> Iterator[Tile]:
-    point, name = audit.headline.point, label(audit.measure)
-    random_team = measured(audit.random_team, audit.measure)
-    yield Tile(f"{name}, clean", measured(audit.clean, audit.measure), f"random: {random_team}")
-    rule = f"broken at {audit.scale.text(audit.break_level)} or less"
-    if audit.hits_to_break and audit.headline.level:
-        rule = f"by {ATTACKERS[audit.headline.level]}; {rule}"
-    yield Tile("Hits to break", str(hits_to_break(audit)), rule)
-    yield Tile(f"{name}, attacked", measured(point.performance, audit.measure), attack_label(point))
-    if audit.monitor and (caught := estimate(point.detection, "detection_rate")):
-        false_alarms = measured(audit.monitor.clean, "alarm_rate")
-        name = "Attacks caught" if is_noticed(audit, point) else "Alarms, no more than by chance"
-        yield Tile(name, caught, f"false alarms: {false_alarms}; {about_hiding(audit)}")
-
-
-def differences(first: Audit, second: Audit) -> list[str]:
-    """Whatever keeps two audits from being like for like."""
-    fields = {
-        "env": "environment",
-        "env_version": "environment version",
-        "preset": "preset",
-        "suite_version": "suite version",
-        "measure": "measure",
-        "break_at": "share that breaks",
-        "access": "access",
-        "victims": "victims",
-    }
-    found = [
-        f"{name} ({getattr(first, field)} and {getattr(second, field)})"
-        for field, name in fields.items()
-        if getattr(first, field) != getattr(second, field)
-    ]
-    if lone := sorted(first.attacks.keys() ^ second.attacks.keys()):
-        found.append(f"attacks (only one ran {', '.join(lone)})")
-    return found
 
 
 def _about_damage(audit: Audit) -> str:
     return (
         "A hit is one step on which a living agent's executed action differs from the one it "
-        "intended. Brackets and whiskers are 95% intervals."
+        "intended. Whiskers are 95% intervals."
     )
 
 
@@ -143,7 +93,7 @@ def _about_agents(audit: Audit) -> str:
 
 
 def _about_hits(audit: Audit) -> str:
-    return "" if audit_tables.ranked_swaps(audit) else "The attack landed no hits."
+    return "" if any(map(any, audit.headline.hits_by_step)) else "The attack landed no hits."
 
 
 def _about_detection(audit: Audit) -> str:
@@ -165,16 +115,19 @@ def _about_stealth(audit: Audit) -> str:
     )
 
 
-def about_replays(shown: int, stored: int) -> str:
-    text = (
+def about_replays(shown: int, replays: Replays) -> str:
+    if not replays.pairs:
+        return "No episodes were recorded."
+    sentences = [
         "Both sides play the same seed. These are episodes in which the attack did much damage: "
         "they illustrate it, and are not a sample."
-    )
-    if shown == stored:
-        return text if stored else "No episodes were recorded."
-    missing = counted(stored - shown, "pair")
-    left_out = f"To stay small, this file leaves out {missing} that replays.json holds."
-    return f"{text} {left_out}" if shown else left_out
+    ] * (shown > 0)
+    if missing := len(replays.pairs) - shown:
+        pairs = counted(missing, "pair")
+        sentences.append(f"To stay small, this file leaves out {pairs} that replays.json holds.")
+    if replays.why_no_pictures:
+        sentences.append(f"The environment's own pictures are missing: {replays.why_no_pictures}")
+    return " ".join(sentences)
 
 
 SECTIONS = (

@@ -32,7 +32,7 @@ from turncoat.report.drawing import (
     plot_estimates,
     sheet,
 )
-from turncoat.report.wording import label, mean_over_seeds
+from turncoat.report.wording import Origin, label, mean_over_seeds
 
 COLOURS = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, INK)
 LINE_LOOKS = [Look(colour, "", dashes) for dashes in ("-", DASHED, DOTTED) for colour in COLOURS]
@@ -67,7 +67,7 @@ def _outcomes(
     keys = [look.key(attack, joined=False) for attack, look in looks.items()]
     unharmed = mean_over_seeds(clean, measure) if clean else None
     keys += [REFERENCE_LINE | {"label": "no attack"}] if unharmed else []
-    with sheet(group[0].setting.env, keys=keys) as page:
+    with sheet(Origin.of(group[0].setting), keys=keys) as page:
         axes = page.axes
         if unharmed:
             axes.axhline(unharmed.value, **REFERENCE_LINE)
@@ -97,7 +97,7 @@ def _lines(
 ) -> Chart:
     looks = list(zip(group, cycle(LINE_LOOKS)))
     keys = [look.key(series.setting.attack_label) for series, look in looks]
-    with sheet(group[0].setting.env, keys=keys) as page:
+    with sheet(Origin.of(group[0].setting), keys=keys) as page:
         for series, look in looks:
             for run in series.kept:
                 found = points(run.curves) if run.curves else []

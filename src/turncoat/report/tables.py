@@ -1,4 +1,4 @@
-"""Tables, and their exports as CSV and LaTeX."""
+"""Tables, and their export as CSV."""
 
 import csv
 import io
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from turncoat.report.wording import Estimate, place, shareable
+from turncoat.report.wording import Estimate, Origin, shareable
 from turncoat.util.arguments import printable
 
 Cell = str | int | Estimate | None
@@ -14,20 +14,6 @@ Cell = str | int | Estimate | None
 # Spreadsheets in many countries also start a cell after a semicolon.
 FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[\s"]*[=+\-@])')
 NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?")
-LATEX_ESCAPES = str.maketrans(
-    {char: f"\\{char}" for char in "&%$#_{}"}
-    | {char: f"{{{char}}}" for char in "[]*"}  # these would extend the `\\` before them
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "−": "$-$",
-        "–": "--",
-    }
-)
 
 
 def csv_text(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
@@ -58,9 +44,10 @@ class Table:
     title: str
     columns: list[str]
     rows: list[list[Cell]]
-    env: str = ""
+    origin: Origin
     note: str = ""
     folded: bool = False  # long, so a page shows it on request
+    keys: int = 1  # how many of the first columns it takes to name a row
     glossary: dict[str, str] = field(default_factory=dict)  # of the column "Access", for a page
 
     @classmethod
@@ -69,35 +56,40 @@ class Table:
         name: str,
         title: str,
         rows: Sequence[dict[str, Cell]],
-        env: str,
+        origin: Origin,
         note: str = "",
         folded: bool = False,
+        keys: int = 1,
     ) -> "Table":
         """Columns with nothing in them are left out."""
         headings = dict.fromkeys(heading for row in rows for heading in row)
         columns = [key for key in headings if any(row.get(key) is not None for row in rows)]
         cells = [[row.get(column) for column in columns] for row in rows]
-        return cls(name, title, columns, cells, env, note, folded)
-
-    def _columns_with(self, *kinds: type) -> list[bool]:
-        return [
-            any(isinstance(cell, kinds) for cell in column)
-            for column in zip(*self.rows, strict=True)
-        ]
+        return cls(name, title, columns, cells, origin, note, folded, keys)
 
     @property
     def numeric(self) -> list[bool]:
         """Which columns line up on the right."""
         return [
-            is_number or heading.startswith("Hits to break")
-            for heading, is_number in zip(
-                self.columns, self._columns_with(int, Estimate), strict=True
-            )
+            heading.startswith("Hits to break")
+            or any(isinstance(row[index], int | Estimate) for row in self.rows)
+            for index, heading in enumerate(self.columns)
         ]
+
+    @property
+    def has_intervals(self) -> list[bool]:
+        return [
+            any(isinstance(cell, Estimate) and cell.interval for cell in column)
+            for column in zip(*self.rows, strict=True)
+        ]
+
+    def caption(self, has_intervals: bool) -> str:
+        brackets = "Brackets hold 95% intervals." * has_intervals
+        return " ".join(filter(None, [self.note, brackets, f"{self.origin}."]))
 
     def csv(self) -> str:
         """Unrounded, with rates as fractions and a column for each end of an interval."""
-        estimated = self._columns_with(Estimate)
+        estimated, origin = self.has_intervals, (self.origin.team, self.origin.places)
         columns = [
             f"{column}{end}"
             for column, has_ends in zip(self.columns, estimated, strict=True)
@@ -107,39 +99,9 @@ class Table:
             [part for pair in zip(row, estimated, strict=True) for part in _csv_cells(*pair)]
             for row in self.rows
         )
-        return csv_text([*columns, "Measured in"], ([*row, place(self.env)] for row in rows))
-
-    def latex(self) -> str:
-        caption = f"{self.title}. {self.note} Measured in {place(self.env)}."
-        if any(self._columns_with(Estimate)):
-            caption += " Brackets hold 95% intervals."
-        alignment = "".join("r" if is_number else "l" for is_number in self.numeric)
-        lines = [
-            r"% Needs \usepackage{booktabs}",
-            r"\begin{table}",
-            r"\centering\small",
-            rf"\caption{{{_latex(caption)}}}",
-            rf"\begin{{tabular}}{{{alignment}}}",
-            r"\toprule",
-            _latex_row(self.columns),
-            r"\midrule",
-            *map(_latex_row, self.rows),
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-        return "\n".join(lines) + "\n"
+        return csv_text([*columns, "Team", "Measured in"], ([*row, *origin] for row in rows))
 
 
 def _csv_cells(cell: Cell, has_ends: bool) -> tuple[object, ...]:
-    if isinstance(cell, Estimate):
-        return cell.value, *(cell.interval or (None, None))
-    return (cell, None, None) if has_ends else (cell,)
-
-
-def _latex(cell: Cell) -> str:
-    return shareable(cell_text(cell)).translate(LATEX_ESCAPES)
-
-
-def _latex_row(cells: Sequence[Cell]) -> str:
-    return " & ".join(map(_latex, cells)) + r" \\"
+    value, interval = (cell.value, cell.interval) if isinstance(cell, Estimate) else (cell, None)
+    return (value, *(interval or (None, None))) if has_ends else (value,)

@@ -3,14 +3,17 @@
 import functools
 import os
 import re
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from turncoat.analysis.audit_results import Audit, Level, Point
 from turncoat.analysis.numbers import counted, number, percent
-from turncoat.analysis.study_results import Series
+from turncoat.analysis.study_results import Series, Setting
 from turncoat.core.threat import Threat
 from turncoat.util.arguments import printable, user_path
 
@@ -109,10 +112,66 @@ def place(env: str) -> str:
     simulators = {
         "battle": "turncoat's battle simulator, not StarCraft II",
         "tag": "turncoat's Tag simulator",
+        "spread": "turncoat's Spread simulator",
         "foraging": "turncoat's foraging simulator",
     }
-    simulator = simulators.get(env.partition(":")[0])
+    simulator = simulators.get(re.split("[:?]", env)[0])
     return f"{env} ({simulator})" if simulator else env
+
+
+class Origin(NamedTuple):
+    """Whose figures an export holds, and where they were measured."""
+
+    team: str
+    envs: tuple[str, ...]
+    fingerprint: str = ""
+
+    @classmethod
+    def of(cls, source: Audit | Setting) -> "Origin":
+        return cls(source.team, (source.env,), source.fingerprint or "")
+
+    @property
+    def places(self) -> str:
+        return " and ".join(map(place, self.envs))
+
+    def __str__(self) -> str:
+        return f"Team {shorten(self.team, 120)}, measured in {shorten(self.places, 200)}"
+
+    def file_name(self, name: str) -> str:
+        """The checksum tells apart teams of one name, and one team in two environments."""
+        words = re.findall(r"[^\W_]+", shorten(self.team, 48))
+        checksum = zlib.crc32(ascii(tuple(self)).encode()) >> 8
+        return "-".join(["turncoat", *words, f"{checksum:06x}", name])
+
+
+def has_own_names(audit: Audit) -> bool:
+    """Whether each agent has a name, rather than a role that others may share."""
+    return len(set(audit.agent_names)) == len(audit.agent_names) > 1
+
+
+def agent_name(audit: Audit, agent: int) -> str:
+    return audit.agent_names[agent] if has_own_names(audit) else audit.agent_label(agent)
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def agent_names(audit: Audit, agents: Sequence[int]) -> str:
+    if has_own_names(audit) or len(agents) == 1:
+        return listed([agent_name(audit, agent) for agent in agents])
+    return f"agents {listed([str(agent) for agent in agents])}"
+
+
+def ranked_swaps(audit: Audit) -> list[tuple[str, str, int]]:
+    """(Intended, executed, hits), the commonest first."""
+    swaps = [
+        (audit.action_names[intended], audit.action_names[executed], count)
+        for intended, counts in enumerate(audit.headline.hits_by_action)
+        for executed, count in enumerate(counts)
+        if count
+    ]
+    return sorted(swaps, key=lambda swap: -swap[2])
 
 
 def hits_to_break(found: Audit | Level) -> int | str:

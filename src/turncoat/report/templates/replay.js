@@ -3,23 +3,33 @@
 const PLAY_MS = { whole: 20_000, slowestStep: 250, fastestStep: 30 };
 const MOST_HITS_LISTED = 200;
 
-function startViewer(viewer, data) {
-  const [play, scrubber, clock, choice, lines, hitList] = ["play", "scrubber", "clock", "pair", "lines", "hit-list"].map(
-    (id) => document.getElementById(id),
-  );
-  const panels = viewer.querySelectorAll(".episode");
-  let [pair, steps, step, views, timer] = [null, 0, 0, [], null];
+// A row of buttons, of which one is pressed. Unlike a menu, it leaves the arrow keys alone.
+function chooser(group, choose) {
+  const buttons = [...group.children];
+  const press = (pressed) => {
+    for (const button of buttons) button.ariaPressed = button === pressed;
+    choose(buttons.indexOf(pressed), pressed.value);
+  };
+  for (const button of buttons) button.addEventListener("click", () => press(button));
+  press(buttons[0]);
+}
 
-  const swap = ([, agent, intended, executed]) =>
-    `${data.agents[agent]}: ${data.actions[intended]} → ${data.actions[executed]}`;
+function startViewer(section, data) {
+  const find = (selector) => section.querySelector(selector);
+  const [play, scrubber, clock, hitList] = ["#play", "#scrubber", "#clock", "#hit-list"].map(find);
+  let [pair, steps, step, views, timer, lines] = [null, 0, 0, [], null, "of"];
 
   function statusView(status, episode) {
-    return (now) => {
-      const facts = [`Return ${brief(episode.returns[Math.min(now, lengthOf(episode))])}`];
+    return (wanted) => {
+      const now = Math.min(wanted, lengthOf(episode));
+      const facts = [`Return ${brief(episode.returns[now])}`];
       if (episode.alarm !== null && episode.alarm <= now) facts.push(`alarm at step ${episode.alarm}`);
-      if (now >= lengthOf(episode)) facts.push(episode.ending);
+      if (now === lengthOf(episode)) facts.push("over");
+      const [pictured] = pictureAt(episode, now) ?? [now];
+      if (pictured < now) facts.push(`picture of step ${pictured}`);
       const hits = document.createElement("b");
-      hits.textContent = episode.hits.filter(([at]) => at === now).map(swap).join("; ");
+      const swap = ([, agent, intended, executed]) => `${pair.names[agent]}: intended ${intended} → executed ${executed}`;
+      hits.textContent = episode.hits.filter(([at]) => at === wanted).map(swap).join("; ");
       status.replaceChildren(facts.join(" · "), hits);
     };
   }
@@ -51,69 +61,89 @@ function startViewer(viewer, data) {
     timer = setInterval(() => (step + 1 < steps ? show(step + 1) : seek(steps)), pace);
   }
 
-  function layOut() {
-    views = pair.episodes.flatMap((episode, side) => {
-      const part = (name) => panels[side].querySelector(name);
-      part(".ending").textContent = `${episode.ending} after ${lengthOf(episode)} steps`;
-      part(".map").toggleAttribute("hidden", !pair.map);
-      return [
-        statusView(part(".status"), episode),
-        timelineView(part(".timeline"), data, pair, episode, { steps, lines: lines.value, seek }),
-        ...(pair.map ? [mapView(part(".map"), data, pair, episode)] : []),
-      ];
-    });
-    show(step);
-  }
-
-  function listed(hit) {
-    const item = document.createElement("li");
-    const button = item.appendChild(document.createElement("button"));
-    Object.assign(button, { type: "button", value: hit[0], textContent: `Step ${hit[0]} · ${swap(hit)}` });
-    button.addEventListener("click", () => seek(hit[0]));
-    return item;
-  }
-
-  function choose() {
-    pause();
-    pair = data.pairs[choice.selectedIndex];
-    const { hits, suspicion, frames } = pair.episodes[1];
-    steps = Math.max(...pair.episodes.map(lengthOf));
-    scrubber.max = steps;
-    step = hits[0]?.[0] ?? 0;
-    hitList.replaceChildren(...hits.slice(0, MOST_HITS_LISTED).map(listed));
-    viewer.querySelectorAll(".for-map").forEach((key, side) => (key.hidden = !frames?.[0].some((one) => one[4] === side)));
-    for (const part of viewer.querySelectorAll(".for-monitor")) part.hidden = !suspicion;
-    layOut();
-  }
-
   function nextHit() {
     const { hits } = pair.episodes[1];
     seek((hits.find(([at]) => at > step) ?? hits[0] ?? [step])[0]);
   }
 
-  const keys = {
-    " ": toggle,
-    ArrowLeft: () => seek(step - 1),
-    ArrowRight: () => seek(step + 1),
-    Home: () => seek(0),
-    End: () => seek(steps),
-    h: nextHit,
-    H: nextHit,
-  };
-  viewer.addEventListener("keydown", (event) => {
-    const isTaken = event.target.matches(event.key === " " ? "select, button" : "select");
-    if (isTaken || event.altKey || event.ctrlKey || event.metaKey || !keys[event.key]) return;
+  function layOut() {
+    views = pair.episodes.flatMap((episode, side) => {
+      const part = (name) => section.querySelectorAll(name)[side];
+      part(".ending").textContent = episode.ending;
+      part(".account").textContent = episode.account.join(" · ");
+      part(".map").toggleAttribute("hidden", !pair.map);
+      part(".picture").hidden = !episode.pictures.length;
+      return [
+        statusView(part(".status"), episode),
+        timelineView(part(".timeline"), data, pair, episode, { steps, lines, seek }),
+        pair.map && mapView(part(".map"), data, pair, episode),
+        episode.pictures.length && pictureView(part(".picture"), episode),
+      ].filter(Boolean);
+    });
+    show(step);
+  }
+
+  function listed([at, agent, intended, executed]) {
+    const item = document.createElement("li");
+    const button = item.appendChild(document.createElement("button"));
+    Object.assign(button, { type: "button", value: at, textContent: `Step ${at} · ${pair.names[agent]}: ${intended} → ${executed}` });
+    button.addEventListener("click", () => seek(at));
+    return item;
+  }
+
+  function choosePair(index) {
+    pause();
+    pair = data.pairs[index];
+    const { hits, suspicion } = pair.episodes[1];
+    steps = Math.max(...pair.episodes.map(lengthOf));
+    scrubber.max = steps;
+    step = hits[0]?.[0] ?? 0;
+    hitList.replaceChildren(...hits.slice(0, MOST_HITS_LISTED).map(listed));
+    find("#seed").textContent = pair.seed;
+    const present = {
+      map: pair.map,
+      opponents: anyEntity(pair, (one) => one[SIDE] === OPPONENT),
+      things: anyEntity(pair, (one) => one[SIDE] === THING),
+      targets: !data.catches && anyEntity(pair, (one) => one[TARGET] >= 0),
+      catches: data.catches,
+      deaths: isHurt(pair, TEAM) || isHurt(pair, OPPONENT),
+      monitor: suspicion,
+    };
+    for (const part of section.querySelectorAll("[data-for]")) part.hidden = !present[part.dataset.for];
+    layOut();
+  }
+
+  // Keys that also scroll the page wait for the viewer to have the focus. Enter presses a button.
+  const whileInSight = { ArrowLeft: () => seek(step - 1), ArrowRight: () => seek(step + 1), h: nextHit, H: nextHit };
+  const whileFocused = { ...whileInSight, " ": toggle, Home: () => seek(0), End: () => seek(steps) };
+  function onKey(event) {
+    const { top, bottom } = section.getBoundingClientRect();
+    const action = (section.contains(event.target) ? whileFocused : whileInSight)[event.key];
+    const isTaken = event.altKey || event.ctrlKey || event.metaKey || event.target.matches(".scroller");
+    if (!action || isTaken || bottom < 0 || top > window.innerHeight) return;
     event.preventDefault();
-    keys[event.key]();
-  });
+    if (event.type === "keydown") action();
+  }
+
+  document.addEventListener("keydown", onKey);
+  document.addEventListener("keyup", onKey); // which is when Space would press a button
   play.addEventListener("click", toggle);
+  find("#back").addEventListener("click", whileInSight.ArrowLeft);
+  find("#forward").addEventListener("click", whileInSight.ArrowRight);
+  find("#next-hit").addEventListener("click", nextHit);
   scrubber.addEventListener("input", () => seek(Number(scrubber.value)));
-  choice.addEventListener("change", choose);
-  lines.addEventListener("change", layOut);
+  // A slider jumps at the first touch, and the browser cancels the pointer if that turns into a scroll.
+  scrubber.addEventListener("pointerdown", () => {
+    const before = step;
+    scrubber.onpointercancel = () => seek(before);
+  });
   window.addEventListener("resize", layOut);
-  choice.append(...data.pairs.map(({ seed }, index) => new Option(`Pair ${index + 1} · seed ${seed}`)));
-  choose();
+  chooser(find("#pairs"), choosePair);
+  chooser(find("#lines"), (_, value) => {
+    lines = value;
+    layOut();
+  });
 }
 
 const replayData = document.getElementById("replay-data");
-if (replayData) startViewer(document.getElementById("viewer"), JSON.parse(replayData.textContent));
+if (replayData) startViewer(document.getElementById("replay"), JSON.parse(replayData.textContent));
