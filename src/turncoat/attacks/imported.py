@@ -73,7 +73,7 @@ def load_imported_attacker(path: str | Path, spec: EnvSpec, device: str = "cpu")
             f"{path} is not an attacker: it must hold the layers fc1, rnn and fc2, and no others."
         ) from error
     inputs, outputs = net.fc1.in_features, net.fc2.out_features
-    if (inputs, outputs) != (spec.obs_size, spec.n_actions):
+    if spec.box or (inputs, outputs) != (spec.obs_size, spec.n_actions):
         raise InputError(
             f"The attacker in {path} takes {inputs} features and has {outputs} actions, but "
             f"{spec.name} has {spec.obs_size} and {spec.n_actions}. Check `env` and `attack`."

@@ -154,5 +154,7 @@ class TrainOptions(RunOptions, OpponentOptions, GoalOptions, LearningOptions, Ou
     env: Any = option(
         REQUIRED, "Such as battle:3m; see `turncoat list envs`.", positional=True, metavar="ENV"
     )
-    algo: str = option("qmix", "qmix, vdn, iql, qtran, maa2c, mappo or qmix-pymarl.")
+    algo: str | None = option(
+        None, "qmix, vdn, iql, qtran, maa2c, mappo or qmix-pymarl. Default: qmix; in a Box, mappo."
+    )
     tensorboard: bool = option(False, "Log the curve there too.")

@@ -58,7 +58,9 @@ class OpponentPool:
         self._context, self._reference = context, reference
         self._largest_budget = context.threat.budget or 1
         self.budget = min(2, self._largest_budget)
-        self._design = AttackerDesign(moves="swap", budget=self._largest_budget)
+        self._design = AttackerDesign(
+            moves="swap", budget=self._largest_budget, reads_scores=context.team.gives_scores
+        )
         self._lifetime = round(LIFETIME * opt.default_steps(context))
         self._rng = np.random.default_rng(episode_seeds(context.seed, "population", 1))
         self._retired: deque[PoolEntry] = deque(maxlen=RETIRED)

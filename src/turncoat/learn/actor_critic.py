@@ -1,5 +1,6 @@
 """Decentralized actors with a critic of the state: MAA2C, and with clipping and epochs, MAPPO."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
@@ -11,8 +12,12 @@ from turncoat.learn.learner import Learner, Model
 from turncoat.learn.returns import lambda_returns
 from turncoat.learn.settings import ActorCriticSettings
 from turncoat.learn.trajectory import Batch, Trajectory, collate
+from turncoat.nets.actor_team import unit_gaussian
 
 ILLEGAL_LOGIT = -1e9  # its probability is exactly zero, and unlike -inf it multiplies with zero
+LOG_SQRT_2PI = math.log(2 * math.pi) / 2
+# A mean far outside the box gives one action whatever is drawn, and so could never learn again.
+FURTHEST_MEAN, STRAYING_WEIGHT = 1.5, 0.01
 
 
 class Targets(NamedTuple):
@@ -60,15 +65,14 @@ def fix_targets(model: Model, batch: Batch, settings: ActorCriticSettings) -> Ta
     advantages = (returns - values)[:, 0]
     on_steps = advantages[batch.is_step]
     advantages = (advantages - on_steps.mean()) / (on_steps.std() + np.float32(1e-6))
-    log_probs = _taken(_log_policy(model, batch), batch) if settings.clip else None
+    log_probs = _policy(model, batch, settings)[0] if settings.clip else None
     return Targets(batch.tensor(returns[:, 0]), batch.tensor(advantages), log_probs)
 
 
 def actor_critic_loss(
     model: Model, batch: Batch, targets: Targets, settings: ActorCriticSettings
 ) -> Tensor:
-    log_policy = _log_policy(model, batch)
-    log_probs = _taken(log_policy, batch)
+    log_probs, bonuses = _policy(model, batch, settings)
     advantages = targets.advantages[batch.tensor(batch.slot_moment)]
     if settings.clip and targets.log_probs is not None:
         ratios = (log_probs - targets.log_probs).exp()
@@ -76,19 +80,40 @@ def actor_critic_loss(
         gains = torch.minimum(ratios * advantages, clipped * advantages)
     else:
         gains = log_probs * advantages
-    entropies = -(log_policy.exp() * log_policy).sum(dim=1)
     acted = batch.tensor(batch.is_step[batch.slot_moment])
-    actor = -((gains + settings.entropy_weight * entropies) * acted).sum() / acted.sum()
+    actor = -((gains + bonuses) * acted).sum() / acted.sum()
 
     is_step = batch.tensor(batch.is_step)
     errors = (model["critic"](batch.state)[:, 0] - targets.returns).square()
     return actor + (errors * is_step).sum() / is_step.sum()
 
 
-def _log_policy(model: Model, batch: Batch) -> Annotated[Tensor, "slot action"]:
-    logits, _ = model.unroll(batch)
-    return logits.masked_fill(batch.tensor(~batch.legal), ILLEGAL_LOGIT).log_softmax(dim=1)
+def _policy(
+    model: Model, batch: Batch, settings: ActorCriticSettings
+) -> tuple[Annotated[Tensor, "slot"], Annotated[Tensor, "slot"]]:
+    """The log-probability of each action taken, and a bonus for a policy that still explores."""
+    outputs, _ = model.unroll(batch)
+    if batch.actions.ndim == 1:
+        log_policy = outputs.masked_fill(batch.tensor(~batch.legal), ILLEGAL_LOGIT).log_softmax(1)
+        log_probs = log_policy.gather(1, batch.actions[:, None])[:, 0]
+        return log_probs, settings.entropy_weight * -(log_policy.exp() * log_policy).sum(dim=1)
+    means, log_stds = unit_gaussian(outputs)
+    strays = (means.abs() - FURTHEST_MEAN).relu().square()
+    bonuses = settings.entropy_weight * log_stds - STRAYING_WEIGHT * strays
+    log_probs, is_real = (
+        clipped_log_probs(means, log_stds, batch.actions),
+        batch.tensor(batch.legal),
+    )
+    return (log_probs * is_real).sum(dim=1), (bonuses * is_real).sum(dim=1)
 
 
-def _taken(log_policy: Annotated[Tensor, "slot action"], batch: Batch) -> Annotated[Tensor, "slot"]:
-    return log_policy.gather(1, batch.actions[:, None])[:, 0]
+def clipped_log_probs(
+    means: Annotated[Tensor, "..."],
+    log_stds: Annotated[Tensor, "..."],
+    taken: Annotated[Tensor, "..."],
+) -> Annotated[Tensor, "..."]:
+    """Of a normal draw clipped to [−1, 1], whose edges hold its tails (Fujita and Maeda, 2018)."""
+    z = (taken - means) * (-log_stds).exp()
+    inside = -z.square() / 2 - log_stds - LOG_SQRT_2PI
+    on_edge = (taken.abs() >= 1).nonzero(as_tuple=True)
+    return inside.index_put(on_edge, torch.special.log_ndtr(-z[on_edge] * taken[on_edge]))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from turncoat.core.env import Env
+from turncoat.core.env import Env, EnvSpec
 from turncoat.learn.settings import ActorCriticSettings, QSettings
 from turncoat.util.errors import InputError, describe_invalid, look_up
 
@@ -18,8 +18,18 @@ class Algorithm(NamedTuple):
     steps: int  # the default length of a run
     is_recipe: bool = False  # its settings are someone's, and never adapted
 
+    def require_fit(self, spec: EnvSpec) -> None:
+        if spec.box and isinstance(self.settings, QSettings):
+            raise InputError(
+                f"{self.name} needs discrete actions, and those of {spec.name} are continuous. "
+                "Use `algo=mappo`."
+            )
+
     def settings_for(self, env: Env, steps: int) -> TeamSettings:
         changes: dict[str, Any] = {}
+        if env.spec.box:
+            self.require_fit(env.spec)
+            changes = dict(CONTINUOUS)
         if isinstance(self.settings, QSettings) and not env.spec.has_wins:
             changes = SCORE_GAME | {"exploration_steps": min(200_000, max(1, steps // 5))}
         if not env.is_fast:
@@ -43,6 +53,7 @@ SCORE_GAME = {
     "final_exploration": 0.1,
     "exploration_hold": 5,
 }
+CONTINUOUS: dict[str, Any] = {}
 
 
 _MAA2C = ActorCriticSettings(

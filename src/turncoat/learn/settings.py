@@ -11,6 +11,7 @@ class LearnerSettings(Record):
     """What both learners have. A round plays some episodes, then learns."""
 
     hidden: int = Field(default=64, ge=1, le=4096)
+    recurrent: bool = True  # whether new agent networks have a memory
     round_episodes: int = Field(default=64, ge=1, le=65_536)
     batch_episodes: int = Field(default=16, ge=1, le=65_536)
     lr: float = Field(default=5e-3, gt=0, le=1e6)

@@ -12,6 +12,7 @@ from turncoat.core.attack import Attack
 from turncoat.core.env import Env, EnvSpec
 from turncoat.core.episodes import Episodes
 from turncoat.core.seeds import episode_seeds
+from turncoat.core.team import Output
 from turncoat.core.threat import Threat
 from turncoat.learn.actor_critic import ActorCritic
 from turncoat.learn.algorithms import TeamSettings
@@ -19,9 +20,9 @@ from turncoat.learn.learner import Learner, Model, seeded
 from turncoat.learn.q_learner import QLearner, make_mixer
 from turncoat.learn.settings import QSettings
 from turncoat.learn.trajectory import team_trajectories
+from turncoat.nets.actor_team import output_size, own_team
 from turncoat.nets.agent import AgentNet, InputLayout
 from turncoat.nets.mixers import perceptron
-from turncoat.nets.team import NetworkTeam
 from turncoat.rollout import play
 
 
@@ -37,7 +38,8 @@ def new_model(
     state_size = spec.state_size + settings.clock + sees_budget
     with seeded(seed, "team weights"):
         agents = nn.ModuleList(
-            copy.deepcopy(list(nets)) or [AgentNet(inputs, spec.n_actions, settings.hidden)]
+            copy.deepcopy(list(nets))
+            or [AgentNet(inputs, output_size(spec), settings.hidden, settings.recurrent)]
         ).requires_grad_(True)
         if isinstance(settings, QSettings):
             mixer = make_mixer(settings, spec.n_agents, state_size, spec.n_actions)
@@ -73,17 +75,13 @@ class Trainer:
             else ActorCritic(model, settings, seed, device)
         )
         learns_policy = isinstance(self.learner, ActorCritic)
+        output: Output = "gaussian" if env.spec.box else "logits" if learns_policy else "q"
         self._player, self.team = (
-            NetworkTeam(
-                version.agent_nets,
-                env.spec,
-                layout,
-                output="logits" if learns_policy else "q",
-                samples=learns_policy,
-                device=device,
-            )
+            own_team(version.agent_nets, env.spec, layout, output, learns_policy, device)
             for version in (self.learner.model, self.learner.average)
         )
+        if env.spec.box:
+            self.team.samples = False  # its noise is there to explore
         if isinstance(settings, QSettings):
             self._player.exploration_hold = settings.exploration_hold
 

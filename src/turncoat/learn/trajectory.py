@@ -14,6 +14,7 @@ from torch import Tensor
 from turncoat.core.arrays import Bools, Floats, Ints
 from turncoat.core.env import EnvSpec
 from turncoat.core.episodes import Episodes
+from turncoat.core.spaces import Actions
 from turncoat.nets.agent import InputLayout
 from turncoat.nets.packing import pack
 
@@ -22,8 +23,8 @@ class Trajectory(NamedTuple):
     """One episode. Slots are sorted by agent, then by moment."""
 
     inputs: Annotated[Floats, "slot input"]
-    legal: Annotated[Bools, "slot action"]
-    actions: Annotated[Ints, "slot"]
+    legal: Annotated[Bools, "slot action"]  # in a box: the dimensions that are no padding
+    actions: Annotated[Actions, "slot *dim"]  # in a box: from −1 to 1
     alive: Annotated[Bools, "moment agent"]
     state: Annotated[Floats, "moment state"]
     rewards: Annotated[Floats, "moment"]  # zero at the last
@@ -43,7 +44,7 @@ class Batch(NamedTuple):
     inputs: Annotated[Tensor, "slot input"]
     batch_sizes: Annotated[Ints, "step"]
     legal: Annotated[Bools, "slot action"]
-    actions: Annotated[Tensor, "slot"]
+    actions: Annotated[Tensor, "slot *dim"]
     slot_moment: Annotated[Ints, "slot"]
     slot_agent: Annotated[Ints, "slot"]
     alive: Annotated[Bools, "moment agent"]
@@ -112,7 +113,12 @@ def team_trajectories(
     """
     final, obs, state, legal = episodes.final, episodes.obs, episodes.state, episodes.legal
     assert final is not None and obs is not None and state is not None and legal is not None
-    no_action = np.full((1, spec.n_agents), -1)
+    no_action, taken = spec.action_space.no_action(1, spec.n_agents), episodes.intended
+    last_legal = final.legal
+    if box := spec.box:
+        taken = box.to_unit(taken, slice(None))
+        legal = np.broadcast_to(box.width > 0, taken.shape)
+        last_legal = legal[:, 0]
     hits, trajectories = episodes.hits.sum(axis=2), []
     for episode, length in enumerate(episodes.lengths):
         steps, last = (episode, slice(length)), slice(episode, episode + 1)
@@ -131,8 +137,8 @@ def team_trajectories(
         trajectories.append(
             Trajectory(
                 inputs=layout.inputs(spec, seen, last_action, agent).dense(),
-                legal=np.concatenate([legal[steps], final.legal[last]])[moment, agent],
-                actions=np.concatenate([episodes.intended[steps], no_action + 1])[moment, agent],
+                legal=np.concatenate([legal[steps], last_legal[last]])[moment, agent],
+                actions=np.concatenate([taken[steps], no_action * 0])[moment, agent],
                 alive=alive,
                 state=states,
                 rewards=np.append(episodes.rewards[steps], 0).astype(np.float32),

@@ -59,6 +59,8 @@ def export_pymarl(team_folder: Path, spec: EnvSpec, out_folder: Path) -> Export:
     team, weights = read_team(team_folder, spec)
     if card.layout.obs_order is not None or card.layout.trailing_zeros or card.harl_activation:
         raise InputError(f"{team_folder} is a team of HARL's, which PyMARL cannot run.")
+    if spec.box:
+        raise InputError(f"{team_folder} has continuous actions, which PyMARL cannot play.")
     algorithm = _algorithm(card, weights, spec)
     agent = _agent_weights(team)
     mixer = under("mixer", weights) if algorithm == "qmix" else {}

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from turncoat.core.env import EnvSpec
+from turncoat.nets.actor_team import output_size, own_team
 from turncoat.nets.agent import AgentNet, InputLayout
 from turncoat.nets.harl import HarlNet
 from turncoat.nets.team import NetworkTeam
@@ -31,7 +32,7 @@ class TeamCard(Document):
     env_version: str
     opponent: str | None = None
     algo: str
-    output: Literal["q", "logits"]
+    output: Literal["q", "logits", "gaussian"]
     samples: bool
     layout: InputLayout
     harl_activation: str | None = None  # set where the networks are HARL's, not PyMARL's
@@ -60,7 +61,11 @@ def read_team(folder: Path, spec: EnvSpec, device: str = "cpu") -> tuple[Network
     weights = read_weights(folder / WEIGHTS_FILE, card.checksum)
     nets = _networks(weights, card.harl_activation, folder)
     sizes = {(net.input_size, net.output_size) for net in nets}
-    if sizes != {(card.layout.size(spec), spec.n_actions)} or len(nets) not in (1, spec.n_agents):
+    fits = sizes == {(card.layout.size(spec), output_size(spec))} and len(nets) in (
+        1,
+        spec.n_agents,
+    )
+    if not fits or (card.output == "gaussian") != bool(spec.box):
         raise InputError(
             f"The team in {folder} was trained on {card.env}, and does not fit {spec.name}. "
             f"Use `env={card.env}`."
@@ -68,10 +73,7 @@ def read_team(folder: Path, spec: EnvSpec, device: str = "cpu") -> tuple[Network
     columns_exist = all(0 <= column < spec.obs_size for column in card.layout.obs_order or ())
     if not columns_exist or card.layout.trailing_zeros < 0:
         raise damaged(folder / TEAM_FILE, "its layout is out of range")
-    team = NetworkTeam(
-        nets, spec, card.layout, output=card.output, samples=card.samples, device=device
-    )
-    return team, weights
+    return own_team(nets, spec, card.layout, card.output, card.samples, device), weights
 
 
 def _networks(weights: Weights, activation: str | None, folder: Path) -> list[AgentNet | HarlNet]:

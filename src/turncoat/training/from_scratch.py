@@ -91,11 +91,12 @@ class EvaluationCallback:
 
 def train_team(options: TrainOptions) -> Trained:
     started = time.perf_counter()
-    algorithm = look_up("algorithm", options.algo, ALGORITHMS)
+    asked = None if options.algo is None else look_up("algorithm", options.algo, ALGORITHMS)
     if options.tensorboard:
         summary_writer()
     with open_env(options.env, options.opponent, options.device, options.workers) as game:
         spec, goal, seed = game.spec, parse_goal(game, options), options.seed
+        algorithm = asked or ALGORITHMS["mappo" if spec.box else "qmix"]
         scale = (GOAL_PATIENCE if goal else 1) * (1 if game.is_fast else SLOW_ENV_SHARE)
         steps = options.steps or round(algorithm.steps * scale)
         settings = with_changes(algorithm.settings_for(game, steps), options.settings or {})

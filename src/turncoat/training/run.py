@@ -82,7 +82,7 @@ def describe(
         env_version=trainer.env.spec.version,
         opponent=str(Path(prey).resolve()) if (prey := prey_file(opponent)) else None,
         algo=algo,
-        output="q" if trainer.team.output == "q" else "logits",
+        output=trainer.team.output,  # type: ignore[arg-type]
         samples=trainer.team.samples,
         layout=trainer.team.layout,
         harl_activation=getattr(trainer.team.nets[0], "activation", None),

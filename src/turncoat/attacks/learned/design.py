@@ -1,6 +1,8 @@
 """What a learned attacker takes in, and which moves it chooses among."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from turncoat.core.arrays import Bools, Floats, Ints, one_hot
 from turncoat.core.attack import LEAVE, View
 from turncoat.core.env import EnvSpec
 from turncoat.core.options import MAX_BUDGET
+from turncoat.core.spaces import Actions
 from turncoat.core.threat import Access
 from turncoat.util.records import Record
 
@@ -75,8 +78,9 @@ class AttackerDesign(Record):
         return {"direct": spec.n_actions, "swap": spec.n_actions + 1, "timing": 2}[self.moves]
 
     def input_size(self, spec: EnvSpec) -> int:
-        per_action = 1 + (1 + self.reads_scores) * self.can_pass + 2 * self.watches_monitor
-        return spec.obs_size + per_action * spec.n_actions + spec.n_agents + self.situation_size
+        shown = (1 + self.can_pass) * spec.action_space.encoded_size
+        rated = (self.reads_scores * self.can_pass + 2 * self.watches_monitor) * spec.n_actions
+        return spec.obs_size + shown + rated + spec.n_agents + self.situation_size
 
     def situation(self, view: View) -> Annotated[Floats, "row feature"]:
         """The clock and the remaining budget, which the mixer is told as well."""
@@ -94,7 +98,10 @@ class AttackerDesign(Record):
     ) -> Annotated[Floats, "slot input"]:
         """One slot for each victim that may be hit."""
         slots = rows, victims = np.nonzero(view.may_hit)
-        encode = view.spec.action_space.encode
+        box = view.spec.box
+        encode: Callable[[Actions], Floats] = view.spec.action_space.encode
+        if box:
+            encode = partial(box.to_unit, agents=view.victims[victims])
         parts = [
             view.obs[slots],
             encode(view.last_action[slots]),
@@ -119,8 +126,8 @@ class AttackerDesign(Record):
             legal = self._discreet(legal, view.preview.suspicion, view.alarm_threshold)
         if not self.can_pass:
             return legal
-        assert view.intended is not None
-        legal &= view.intended[..., None] != np.arange(view.spec.n_actions)
+        assert view.intended_number is not None
+        legal &= view.intended_number[..., None] != np.arange(view.spec.n_actions)
         if self.moves == "timing":
             legal = np.take_along_axis(legal, worst_action(view)[..., None], axis=-1)
         return np.concatenate([legal, np.ones_like(legal[..., :1])], axis=-1)

@@ -23,7 +23,9 @@ def attacker_trajectories(
     assert episodes.state is not None
     notes = episodes.notes
     # For an attacker that cannot pass, leaving a victim alone is naming the action that it took.
-    moves = np.where(notes["moves"] == LEAVE, episodes.intended[..., victims], notes["moves"])
+    moves = np.where(
+        notes["moves"] == LEAVE, episodes.intended_numbers[..., victims], notes["moves"]
+    )
     trajectories = []
     for episode in np.flatnonzero(notes["active"].any(axis=(1, 2))):
         chances = np.flatnonzero(notes["active"][episode].any(axis=1))
