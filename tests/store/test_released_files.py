@@ -121,7 +121,7 @@ def test_a_studys_jobs_serve_the_other_commands():
 
 def test_a_deployed_observer_follows_a_log():
     log, observer = read_log("log.npz"), load_observer("monitors/evidence", agent=1)
-    assert (len(log), log.sizes, log.visible.shape[1:]) == (32, (3, 9, 30), (3, 3))
+    assert (len(log), log.sizes[:3], log.visible.shape[1:]) == (32, (3, 9, 30), (3, 3))
     suspicion = observer.step(log.obs[0, 1], log.actions[0], log.alive[0]).suspicion
     assert (suspicion > -1e3).tolist() == [True, False, True]
 

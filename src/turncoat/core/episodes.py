@@ -9,7 +9,7 @@ import numpy as np
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.env import Step
 from turncoat.core.monitor import Reading, first_step, rings
-from turncoat.core.spaces import Actions
+from turncoat.core.spaces import Actions, Box
 from turncoat.util.errors import InputError
 
 # The bulky parts, which are kept only on request.
@@ -33,6 +33,7 @@ class Episodes:
     executed: Annotated[Actions, "episode step agent *dim"]  # what the environment was given
     hits: Annotated[Bools, "episode step agent"]  # what the budget paid for
     silent: Annotated[Bools, "episode step agent"]  # hit by now, be it before a fork began
+    box: Box | None = None  # where actions are continuous
     # In a box, under attack: the candidate that each hit was or came nearest to, and 0 for no hit.
     candidates: Annotated[Ints, "episode step agent"] | None = None
 

@@ -10,6 +10,7 @@ import numpy as np
 from turncoat.core.arrays import Bools, Floats, Ints, Memory
 from turncoat.core.monitor import Forecast, Preview, Reading
 from turncoat.core.options import DEFAULT_SCORE
+from turncoat.core.spaces import Actions
 from turncoat.core.team import Sight
 from turncoat.monitor.calibration import conformal_threshold
 from turncoat.monitor.evidence import RatioWeights
@@ -101,7 +102,7 @@ class Detector:
         return (leave_one_out(forecast) if self.pooled else forecast), memory
 
     def score(
-        self, forecast: Forecast, executed: Annotated[Ints, "row agent"], memory: Memory
+        self, forecast: Forecast, executed: Annotated[Actions, "row agent *dim"], memory: Memory
     ) -> tuple[Reading, Memory]:
         shape, pairs = forecast.scored.shape, forecast.scored.size
         actions = np.where(forecast.scored, executed[:, None], UNSCORED).ravel()

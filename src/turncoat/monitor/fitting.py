@@ -18,7 +18,7 @@ from turncoat.monitor.calibration import require_support
 from turncoat.monitor.detector import Detector
 from turncoat.monitor.logs import Log, read_log
 from turncoat.monitor.noise import NoiseInjection
-from turncoat.monitor.predictors import PredictorDesign, Predictors
+from turncoat.monitor.predictors import PredictorDesign, Predictors, Sizes
 from turncoat.monitor.replay import balanced, replay_batches
 from turncoat.monitor.settings import MonitorSettings
 from turncoat.monitor.storage import MONITOR_FILE, MonitorCard, predictor_weights, write_monitor
@@ -130,7 +130,7 @@ def design_for(subject: Subject, settings: MonitorSettings) -> PredictorDesign:
         subject.env.reset(episode_seeds(0, "probe", 1))
         if subject.env.visible() is None:
             raise InputError(f"{spec.name} does not say who is in sight: drop `in_sight_only`.")
-    return settings.design(spec.n_agents, spec.n_actions, spec.obs_size)
+    return settings.design(*Sizes.of(spec.n_agents, spec.action_space, spec.obs_size))
 
 
 def job_of(

@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 
 from turncoat.core.arrays import Bools, Floats, Ints
 from turncoat.core.episodes import Episodes
+from turncoat.core.spaces import Actions, ActionSpace, Box, Discrete
+from turncoat.monitor.predictors import Sizes
 from turncoat.store.archives import read_arrays, write_arrays
 from turncoat.util.arguments import user_path
 from turncoat.util.errors import InputError, require_range
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # added continuous actions; a log without them is still written as version 1
 MAX_AGENTS, MAX_ACTIONS = 256, 4096
-REQUIRED = ("format_version", "n_actions", "episode", "obs", "actions")
+REQUIRED = ("format_version", "episode", "obs", "actions")
+BOUNDS = ("action_low", "action_high")  # in place of n_actions
 OPTIONAL = ("alive", "visible")
 
 
@@ -26,12 +29,12 @@ OPTIONAL = ("alive", "visible")
 class Log:
     """Episodes laid end to end, with no padding."""
 
-    n_actions: int
+    space: ActionSpace
     names: Annotated[NDArray[Any], "episode"]  # whatever tells the episodes apart
     lengths: Annotated[Ints, "episode"]
     obs: Annotated[Floats, "step agent obs"]
-    actions: Annotated[Ints, "step agent"]  # as executed
-    intended: Annotated[Ints, "step agent"]  # what predictors learn; in a file, the same
+    actions: Annotated[Actions, "step agent *dim"]  # as executed
+    intended: Annotated[Actions, "step agent *dim"]  # what predictors learn; in a file, the same
     alive: Annotated[Bools, "step agent"]
     visible: Annotated[Bools, "step observer subject"] | None
 
@@ -43,9 +46,8 @@ class Log:
         return np.cumsum(self.lengths) - self.lengths
 
     @property
-    def sizes(self) -> tuple[int, int, int]:
-        """The numbers of agents, actions and features."""
-        return self.obs.shape[1], self.n_actions, self.obs.shape[2]
+    def sizes(self) -> Sizes:
+        return Sizes.of(self.obs.shape[1], self.space, self.obs.shape[2])
 
     def require_sight(self, in_sight_only: bool) -> None:
         if in_sight_only and self.visible is None:
@@ -57,7 +59,7 @@ class Log:
             raise InputError('These episodes hold no observations: use record=["observations"].')
         played = episodes.played
         return cls(
-            n_actions=episodes.legal.shape[-1],
+            space=episodes.box or Discrete(episodes.legal.shape[-1]),
             names=episodes.seeds,
             lengths=episodes.lengths,
             obs=episodes.obs[played],
@@ -79,7 +81,7 @@ class Log:
     def take(self, episodes: Annotated[Ints, "kept"]) -> "Log":
         steps = spans(self.starts[episodes], self.lengths[episodes])
         return Log(
-            n_actions=self.n_actions,
+            space=self.space,
             names=self.names[episodes],
             lengths=self.lengths[episodes],
             obs=self.obs[steps],
@@ -105,9 +107,10 @@ def write_log(path: str | Path, episodes: Episodes | Log) -> None:
     if os.path.lexists(path):
         raise InputError(f"{path} already exists. Choose another name, or remove it.")
     log = episodes if isinstance(episodes, Log) else Log.of(episodes)
-    arrays: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
-        "n_actions": log.n_actions,
+    arrays: dict[str, Any] = {"format_version": 1, "n_actions": log.space.encoded_size}
+    if isinstance(box := log.space, Box):
+        arrays = {"format_version": FORMAT_VERSION, "action_low": box.low, "action_high": box.high}
+    arrays |= {
         "episode": np.repeat(np.arange(len(log)), log.lengths),
         "obs": log.obs,
         "actions": log.actions,
@@ -130,14 +133,15 @@ def _known_arrays(stored: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]
     arrays = {name.strip().lower(): values for name, values in stored.items()}
     if "format_version" in arrays and _number(arrays, "format_version") > FORMAT_VERSION:
         raise InputError(f"its format version is above {FORMAT_VERSION}. Upgrade turncoat.")
-    problems = [f"it lacks {name!r}" for name in REQUIRED if name not in arrays]
+    required = (*REQUIRED, *(BOUNDS if arrays.keys() & set(BOUNDS) else ["n_actions"]))
+    problems = [f"it lacks {name!r}" for name in required if name not in arrays]
     # A mistyped `alive` must not pass for an absent one.
-    problems += [f"{name!r} is unknown" for name in arrays if name not in REQUIRED + OPTIONAL]
+    problems += [f"{name!r} is unknown" for name in arrays if name not in required + OPTIONAL]
     problems += ["two arrays share a name"] * (len(arrays) < len(stored))
     if problems:
         raise InputError(
-            f"{problems[0]}. A log holds {', '.join(REQUIRED)} and, optionally, "
-            f"{' and '.join(OPTIONAL)}."
+            f"{problems[0]}. A log holds {', '.join(REQUIRED)}, either n_actions or else "
+            f"{' and '.join(BOUNDS)}, and optionally {' and '.join(OPTIONAL)}."
         )
     return arrays
 
@@ -150,18 +154,18 @@ def _number(arrays: Mapping[str, NDArray[Any]], name: str) -> int:
 
 
 def _parse(arrays: Mapping[str, NDArray[Any]]) -> Log:
-    obs, n_actions = arrays["obs"], _number(arrays, "n_actions")
+    obs = arrays["obs"]
     if obs.ndim != 3 or not obs.size:
         raise InputError(f"obs must have the shape (steps, agents, features), not {obs.shape}.")
     steps, agents = obs.shape[:2]
     require_range("its number of agents", agents, 2, MAX_AGENTS)
-    require_range("n_actions", n_actions, 1, MAX_ACTIONS)
+    space = _space(arrays, agents)
     alive = flags("alive", arrays.get("alive", np.ones((steps, agents))), (steps, agents))
     visible = arrays.get("visible")
     order, names, lengths = _group(arrays["episode"], steps)
-    actions = checked_actions(arrays["actions"], alive, n_actions)[order]
+    actions = checked_actions(arrays["actions"], alive, space)[order]
     return Log(
-        n_actions=n_actions,
+        space=space,
         names=names,
         lengths=lengths,
         obs=checked_obs(obs, obs.shape, alive)[order],
@@ -172,6 +176,21 @@ def _parse(arrays: Mapping[str, NDArray[Any]]) -> Log:
         if visible is None
         else flags("visible", visible, (steps, agents, agents))[order],
     )
+
+
+def _space(arrays: Mapping[str, NDArray[Any]], agents: int) -> ActionSpace:
+    if "n_actions" in arrays:
+        require_range("n_actions", n_actions := _number(arrays, "n_actions"), 1, MAX_ACTIONS)
+        return Discrete(n_actions)
+    shape = agents, (*arrays["actions"].shape[2:], 1)[0]
+    for name in BOUNDS:
+        bound = arrays[name]
+        if bound.dtype.kind not in "iuf" or bound.shape not in (shape, shape[1:], (1,), ()):
+            raise InputError(
+                f"{name} must be one number, or have the shape {shape[1:]} or {shape}."
+            )
+    low, high = (np.broadcast_to(arrays[name], shape) for name in BOUNDS)
+    return Box(low, high)
 
 
 def _group(
@@ -191,7 +210,10 @@ def _group(
 
 
 def _numbers(name: str, given: Any, shape: tuple[int, ...]) -> NDArray[Any]:
-    values = np.asarray(given)
+    try:
+        values = np.asarray(given)
+    except ValueError:
+        raise InputError(f"{name} has rows of unequal length. Pad them to {shape}.") from None
     if values.shape == (*shape, 1):  # as PyMARL's buffers hold actions
         values = values[..., 0]
     if values.shape != shape or values.dtype.kind not in "biuf":
@@ -208,8 +230,19 @@ def flags(name: str, given: Any, shape: tuple[int, ...]) -> Bools:
     return values.astype(bool)
 
 
-def checked_actions(given: Any, counts: Annotated[Bools, "..."], n_actions: int) -> Ints:
-    """Whatever stands for an action that does not count is ignored."""
+def checked_actions(
+    given: Any, counts: Annotated[Bools, "... agent"], space: ActionSpace
+) -> Actions:
+    """Whatever stands for an action that does not count is ignored. A point is clipped."""
+    if isinstance(space, Box):
+        if space.dims == 1 and np.shape(given) == counts.shape:
+            given = np.expand_dims(given, -1)
+        points = _numbers("actions", given, (*counts.shape, space.dims))
+        points = np.where(counts[..., None] & (space.width > 0), points, 0)
+        if not np.isfinite(points).all():
+            raise InputError("actions holds NaN or infinity for a living agent. Give its action.")
+        return points.clip(space.low, space.high).astype(np.float32)
+    n_actions = space.n
     actions = np.where(counts, _numbers("actions", given, counts.shape), 0)
     wrong = (actions < 0) | (actions >= n_actions)
     if actions.dtype.kind == "f":

@@ -30,8 +30,13 @@ class Normality(Score):
     def preview(
         self, state: Annotated[Floats, "pair state"], log_probs: Annotated[Floats, "pair action"]
     ) -> Annotated[Floats, "pair action"]:
+        return self.suspicion_after(state, step_scores(log_probs))
+
+    def suspicion_after(
+        self, state: Annotated[Floats, "pair state"], scores: Annotated[Floats, "pair action"]
+    ) -> Annotated[Floats, "pair action"]:
         after, so_far = self.add(state, np.zeros(len(state), np.float32))
-        return so_far[:, None] - step_scores(log_probs) / self._count(after)[:, None]
+        return so_far[:, None] - scores / self._count(after)[:, None]
 
     def advance(
         self,

@@ -7,13 +7,14 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from turncoat.core.arrays import Floats
+from turncoat.core.arrays import Floats, Ints
 from turncoat.core.choices import log_softmax
 from turncoat.core.monitor import rings
+from turncoat.core.spaces import Actions, Discrete
+from turncoat.monitor.density_detector import DensityDetector
 from turncoat.monitor.detector import Detector
 from turncoat.monitor.logs import checked_actions, checked_obs, flags
 from turncoat.monitor.normality import step_scores
-from turncoat.monitor.predictors import UNSEEN
 from turncoat.monitor.storage import load_monitor
 from turncoat.monitor.verdicts import Accusation, turning_step
 from turncoat.nets.stepping import Layers
@@ -45,11 +46,12 @@ class Observer:
             raise InputError(f"Agent {agent!r} watches nobody. The observers are {observers}.")
         self.agent = agent = int(agent)
         self.threshold = monitor.threshold
-        self._test = monitor.test
+        self._monitor, self._test = monitor, monitor.test
         self._watched = monitor.pairs[agent]
         self._net = Layers.of(monitor.predictors.nets[agent])
         self._memory_size = monitor.predictors.memory_size
         self._design = design = monitor.predictors.design
+        self._space = design.box or Discrete(design.n_actions)
         self._blocks = np.searchsorted(design.subjects, np.arange(design.n_agents))
         self.reset()
 
@@ -57,7 +59,9 @@ class Observer:
         agents, state_size = self._design.n_agents, self._test.state_size(self._design.n_actions)
         self._step = 0
         self._hidden: Floats = np.zeros((1, self._memory_size), np.float32)
-        self._seen_actions = np.full((1, agents), UNSEEN)
+        self._seen_actions = self._design.seen(
+            self._space.no_action(1, agents), np.zeros((1, agents), bool)
+        )
         self._state = np.zeros((agents, state_size), np.float32)
         self._surprises: deque[Annotated[Floats, "subject"]] = deque(maxlen=REMEMBERED_STEPS)
         self._accusations: dict[int, Accusation] = {}
@@ -65,7 +69,7 @@ class Observer:
     def step(
         self,
         obs: Annotated[ArrayLike, "obs"],
-        actions: Annotated[ArrayLike, "agent"],
+        actions: Annotated[ArrayLike, "agent *dim"],
         alive: Annotated[ArrayLike, "agent"] | None = None,
         visible: Annotated[ArrayLike, "agent"] | None = None,
     ) -> Judgement:
@@ -79,22 +83,36 @@ class Observer:
         living = np.ones(agents, bool) if alive is None else flags("alive", alive, agents)
         sight = None if visible is None else flags("visible", visible, agents)[None, None]
         in_view = design.in_view(living[None], sight)[0, self.agent]
-        taken = checked_actions(actions, in_view, design.n_actions)
+        taken = checked_actions(actions, in_view, self._space)
         suspicion, surprise = np.full(agents, -np.inf, np.float32), np.zeros(agents, np.float32)
         if living[self.agent]:
             own = checked_obs(obs, (design.obs_size,), living[self.agent])[None]
-            logits = self._net.step(design.inputs(own, self._seen_actions), self._hidden)
             (subjects,) = (in_view & self._watched).nonzero()
-            scores = step_scores(logits.reshape(-1, design.n_actions)[self._blocks[subjects]])
-            self._state[subjects], suspicion[subjects] = self._test.advance(
-                self._state[subjects], log_softmax(scores), taken[subjects]
-            )
-            surprise[subjects] = -scores[np.arange(len(subjects)), taken[subjects]]
-        self._seen_actions = np.where(in_view, taken, UNSEEN)[None]
+            self._state[subjects], scores, suspicion[subjects] = self._judge(own, subjects, taken)
+            surprise[subjects] = -scores
+        self._seen_actions = design.seen(taken[None], in_view[None])
         self._surprises.append(surprise)
         self._accuse(suspicion)
         self._step += 1
         return Judgement(suspicion, tuple(self._accusations.values()))
+
+    def _judge(
+        self,
+        obs: Annotated[Floats, "1 obs"],
+        subjects: Annotated[Ints, "pair"],
+        taken: Annotated[Actions, "agent *dim"],
+    ) -> tuple[
+        Annotated[Floats, "pair state"], Annotated[Floats, "pair"], Annotated[Floats, "pair"]
+    ]:
+        """The subjects' next state, their step scores and their suspicion."""
+        design, state, blocks = self._design, self._state[subjects], self._blocks[subjects]
+        if isinstance(monitor := self._monitor, DensityDetector):
+            (mixtures,) = monitor.forecast(self.agent, obs, self._seen_actions, self._hidden)
+            return monitor.advance(state, mixtures[blocks], design.bins(taken[subjects], subjects))
+        logits = self._net.step(design.inputs(obs, self._seen_actions), self._hidden)
+        scores = step_scores(logits.reshape(-1, design.n_actions)[blocks])
+        state, suspicion = self._test.advance(state, log_softmax(scores), taken[subjects])
+        return state, scores[np.arange(len(subjects)), taken[subjects]], suspicion
 
     def _accuse(self, suspicion: Annotated[Floats, "subject"]) -> None:
         suspects = set(np.flatnonzero(rings(suspicion, self.threshold)).tolist()) - set(

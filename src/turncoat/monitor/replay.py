@@ -67,9 +67,11 @@ def _steps(
         now = log.starts[running] + step
         sight = Sight(
             obs=log.obs[now],
-            legal=np.ones((len(now), agents, log.n_actions), bool),  # no observer knows better
+            legal=np.ones(
+                (len(now), agents, log.space.encoded_size), bool
+            ),  # no observer knows better
             alive=log.alive[now],
-            last_action=log.actions[now - 1] if step else np.full((len(now), agents), -1),
+            last_action=log.actions[now - 1] if step else log.space.no_action(len(now), agents),
         )
         forecast, memory = monitor.predict(sight, take_rows(log.visible, now), memory)
         reading, memory = monitor.score(forecast, log.actions[now], memory)

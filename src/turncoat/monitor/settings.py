@@ -10,8 +10,9 @@ from pydantic import Field, field_validator, model_validator
 
 from turncoat.core.options import MAX_MONITOR_EPISODES, MonitorOptions
 from turncoat.monitor.calibration import fewest_episodes, require_support
+from turncoat.monitor.density_detector import detector_type
 from turncoat.monitor.detector import Detector
-from turncoat.monitor.predictors import PredictorDesign, Predictors
+from turncoat.monitor.predictors import Bounds, PredictorDesign, Predictors
 from turncoat.monitor.scores import is_users, make_score, score_name, users_score
 from turncoat.monitor.storage import load_predictors
 from turncoat.monitor.user_score import UserScore
@@ -49,10 +50,15 @@ class MonitorSettings(MonitorOptions):
     def own_score(self) -> UserScore | None:
         return users_score(self.score, self.window) if is_users(self.score) else None
 
-    def design(self, n_agents: int, n_actions: int, obs_size: int) -> PredictorDesign:
+    def design(
+        self, n_agents: int, n_actions: int, obs_size: int, bounds: Bounds | None = None
+    ) -> PredictorDesign:
         if n_agents < 2 + self.pooled:
             needs = "`pooled` needs three agents" if n_agents > 1 else "A monitor needs two agents"
             raise InputError(f"{needs} or more to watch one another, and this team has {n_agents}.")
+        if bounds and (self.pooled or is_users(self.score)):
+            what = "`pooled`" if self.pooled else "A `score` of your own"
+            raise InputError(f"{what} needs discrete actions, and these are continuous: drop it.")
         if own := self.own_score():
             own.sample_suspicion(n_actions)  # so that a faulty one fails before the fit
         return PredictorDesign(
@@ -62,6 +68,7 @@ class MonitorSettings(MonitorOptions):
             subjects=parse_watch("all" if self.watch is None else self.watch, n_agents),
             sees_actions=True,
             in_sight_only=self.in_sight_only,
+            bounds=bounds,
         )
 
     def given_predictors(self, design: PredictorDesign, device: str) -> Predictors | None:
@@ -80,7 +87,7 @@ class MonitorSettings(MonitorOptions):
 
     def uncalibrated(self, design: PredictorDesign, predictors: Predictors) -> Detector:
         own = self.own_score()
-        return Detector(
+        return detector_type(design)(
             predictors=predictors,
             watched=predictors.design.subjects if self.watch is None else design.subjects,
             score_name=own.name if own else self.score,

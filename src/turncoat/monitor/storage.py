@@ -10,9 +10,10 @@ import torch
 from pydantic import model_validator
 
 from turncoat.core.env import EnvSpec
+from turncoat.monitor.density_detector import detector_type
 from turncoat.monitor.detector import Detector
 from turncoat.monitor.evidence import RatioWeights
-from turncoat.monitor.predictors import PredictorDesign, Predictors
+from turncoat.monitor.predictors import PredictorDesign, Predictors, Sizes
 from turncoat.monitor.scores import is_users, make_score, score_name, users_score
 from turncoat.monitor.training import Fit
 from turncoat.monitor.user_score import UserScore, is_same_suspicion
@@ -32,7 +33,7 @@ NOTHING_SCORED = float(np.finfo(np.float32).min)  # stands for -inf, which weigh
 class MonitorCard(Document):
     """A fitted monitor. One that was fitted from a log knows no team and no environment."""
 
-    FORMAT_VERSION = 2
+    FORMAT_VERSION = 3
 
     team: str | None  # its fingerprint
     env: str | None
@@ -57,8 +58,12 @@ class MonitorCard(Document):
     def _check(self) -> Self:
         subjects, agents = self.design.subjects, range(self.design.n_agents)
         # Each observer has a network in a file of at most 1 GiB, so there cannot be millions.
-        if not 2 <= self.design.n_agents <= 10**6 or min(self.design.sizes) < 1:
+        if not 2 <= self.design.n_agents <= 10**6 or min(self.design.sizes[:3]) < 1:
             raise ValueError("the design's sizes are out of range")
+        if (box := self.design.box) and (
+            box.low.shape != self.design.sizes[:2] or self.pooled or self.code
+        ):
+            raise ValueError("the design's bounds do not fit the rest")
         if list(subjects) != sorted(set(subjects)) or not all(one in agents for one in subjects):
             raise ValueError("the design's subjects are not agents in order")
         if not self.watched or not set(self.watched) <= set(subjects):
@@ -139,7 +144,7 @@ def load_monitor(
     peaks = weights.get("clean_peaks", torch.empty(0)).float().numpy()
     if peaks.shape != (card.calibration_episodes,):
         raise damaged(folder, "its calibration episodes do not match its card")
-    monitor = Detector(
+    monitor = detector_type(card.design)(
         predictors=_stored_predictors(card, weights, folder, device),
         watched=card.watched,
         score_name=card.score,
@@ -173,10 +178,10 @@ def load_predictors(folder: str | Path, shape: PredictorDesign, device: str = "c
         weights = read_weights(folder / WEIGHTS_FILE, card.checksum)
         return _stored_predictors(card, weights, folder, device)
     files = _tracker_files(folder)
-    if not files:
+    if not files or shape.bounds:
         raise InputError(
-            f"{folder} holds no predictors. Give a monitor's folder, or one with the detection "
-            "paper's tracker_agent_<i>.pth files."
+            f"{folder} holds no predictors for this team. Give a monitor's folder, or one with "
+            "the detection paper's tracker_agent_<i>.pth files."
         )
     design = shape.model_copy(update={"subjects": (0,), "sees_actions": False})
     if sorted(files.keys() - {0}) != design.observers:
@@ -228,7 +233,7 @@ def _require_env(card: MonitorCard, spec: EnvSpec, folder: Path) -> None:
             f"and this is version {spec.version}. Check `opponent`, or calibrate it again by "
             f"fit-monitor with `predictors={folder}`."
         )
-    sizes = spec.n_agents, spec.n_actions, spec.obs_size
+    sizes = Sizes.of(spec.n_agents, spec.action_space, spec.obs_size)
     card.design.require_sizes(sizes, f"The monitor in {folder}")
 
 

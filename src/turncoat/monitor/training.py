@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from turncoat.core.arrays import Floats, Ints
 from turncoat.core.seeds import episode_seeds
+from turncoat.core.spaces import Actions
+from turncoat.monitor.density import log_likelihood, mixture_of
 from turncoat.monitor.logs import Log, spans
 from turncoat.monitor.muon import Muon
 from turncoat.monitor.predictors import UNSEEN, PredictorDesign, Predictors
@@ -36,15 +38,15 @@ class Fit(Record):
     updates: int
     temperature: float
     log_loss: float | None  # in nats per action; None if it never had a teammate to watch
-    accuracy: float | None
+    accuracy: float | None  # None for continuous actions too
 
 
 class Dataset(NamedTuple):
     """One observer's living steps, episode after episode."""
 
     obs: Annotated[Floats, "slot obs"]
-    seen_actions: Annotated[Ints, "slot agent"]
-    labels: Annotated[Ints, "slot subject"]  # UNSEEN where the subject is not scored
+    seen_actions: Annotated[Actions, "slot agent *dim+1"]
+    labels: Annotated[Ints, "slot subject *dim"]  # actions or bins; UNSEEN where not scored
     starts: Annotated[Ints, "episode"]
     lengths: Annotated[Ints, "episode"]
 
@@ -67,10 +69,11 @@ def train_predictors(
 
 def _dataset(log: Log, design: PredictorDesign, observer: int) -> Dataset:
     in_view = design.in_view(log.alive, log.visible)[:, observer]
-    seen_actions = np.roll(np.where(in_view, log.actions, UNSEEN), 1, axis=0)
-    seen_actions[log.starts] = UNSEEN
-    labels = np.where(in_view, log.intended, UNSEEN)
-    labels[:, observer] = UNSEEN
+    was_in_view = np.roll(in_view, 1, axis=0)
+    was_in_view[log.starts] = False
+    seen_actions = design.seen(np.roll(log.actions, 1, axis=0), was_in_view)
+    labels = design.bins(log.intended, slice(None)) if design.box else log.intended.copy()
+    labels[~in_view] = labels[:, observer] = UNSEEN
     living = log.alive[:, observer]
     lengths = np.add.reduceat(living, log.starts, dtype=np.int64)
     lengths = lengths[lengths > 0]
@@ -131,7 +134,10 @@ class _Trainer:
     def finish(self, observer: int, updates: int) -> Fit:
         """Fold the best temperature and the inputs' scaling into the weights."""
         temperature, log_loss, accuracy = 1.0, None, None
-        if self.held_out.size:
+        if self.held_out.size and self.design.box:
+            mixtures, bins = self._logits(self.held_out)
+            log_loss = float(_log_loss(mixtures, bins)) if len(bins) else None
+        elif self.held_out.size:
             logits, labels = self._logits(self.held_out)
             logits, labels = logits[labels != UNSEEN], labels[labels != UNSEEN]
             if len(labels):
@@ -161,12 +167,23 @@ class _Trainer:
     def _logits(
         self, episodes: Annotated[Ints, "episode"]
     ) -> tuple[Annotated[Tensor, "pair action"], Annotated[Tensor, "pair"]]:
-        """The forecasts in these episodes, and the actions that they should have named."""
+        """The forecasts in these episodes, and the actions that they should have named.
+
+        In a box these are mixtures and bins.
+        """
         dataset, lengths = self.dataset, self.dataset.lengths[episodes]
         packing = pack(lengths)
         slots = spans(dataset.starts[episodes], lengths)[packing.order]
         inputs = self.design.inputs(dataset.obs, dataset.seen_actions[slots], slots).dense()
         logits, _ = self.net.unroll(self._tensor(inputs), packing.batch_sizes)
+        if self.design.box:
+            subjects, bins = self.design.subjects, dataset.labels[slots]
+            scored = (bins != UNSEEN).any(axis=-1)
+            blocks = logits.view(scored.size, -1).index_select(
+                0, self._tensor(np.flatnonzero(scored))
+            )
+            last = dataset.seen_actions[slots][:, subjects, :-1][scored]
+            return mixture_of(blocks, self._tensor(last)), self._tensor(bins[scored])
         return logits.view(-1, self.design.n_actions), self._tensor(dataset.labels[slots].ravel())
 
     def _tensor(self, array: Floats | Ints) -> Tensor:
@@ -176,6 +193,8 @@ class _Trainer:
 def _log_loss(
     logits: Annotated[Tensor, "pair action"], labels: Annotated[Tensor, "pair"]
 ) -> Tensor:
+    if labels.ndim == 2:
+        return -log_likelihood(logits, labels).sum() / max(len(labels), 1)
     # With the pairs last, PyTorch vectorises over them rather than over a few actions.
     by_action = logits.T.contiguous()[None]
     total = nn.functional.cross_entropy(

@@ -116,5 +116,6 @@ class Workload:
 
     def _episodes_in(self, numbers: int) -> int:
         """Beside its observation, a step holds each agent's actions and who is in its sight."""
-        agents = self.design.n_agents
-        return int(numbers / self.length / (self._observed + agents * (5 + agents / 4)))
+        design = self.design
+        each = 5 + design.n_agents / 4 + (4 * design.n_actions if design.bounds else 0)
+        return int(numbers / self.length / (self._observed + design.n_agents * each))

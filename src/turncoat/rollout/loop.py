@@ -101,7 +101,8 @@ def _finish(
     record: Collection[Detail] = (),
     most_bytes: float = math.inf,
 ) -> Episodes:
-    recorder, heartbeat, limit = Recorder(current, record), Heartbeat(), setup.env.spec.max_steps
+    recorder = Recorder(current, record, setup.env.spec.box)
+    heartbeat, limit = Heartbeat(), setup.env.spec.max_steps
     if "frames" in record:
         recorder.add(frames=setup.env.frame())
     for step in range(first_step, limit):

@@ -11,6 +11,7 @@ from turncoat.core.arrays import Ints, take_rows
 from turncoat.core.env import Step
 from turncoat.core.episodes import Detail, Episodes
 from turncoat.core.monitor import NEVER
+from turncoat.core.spaces import Box
 from turncoat.rollout.state import RolloutState
 
 # Each entry is a step, the episodes that were running, and their values.
@@ -19,9 +20,9 @@ ENTRY_BYTES = 200  # what Python needs to hold one, beside its values
 
 
 class Recorder:
-    def __init__(self, start: RolloutState, details: Collection[Detail]) -> None:
+    def __init__(self, start: RolloutState, details: Collection[Detail], box: Box | None) -> None:
         count = len(start.seeds)
-        self.details = details
+        self.details, self._box = details, box
         self.steps = 0
         self.size = 0  # the bytes that the padded record would take by now
         self._seeds, self._attack_start = start.seeds, start.attack_start
@@ -75,6 +76,7 @@ class Recorder:
             timed_out=self._timed_out,
             attack_start=self._attack_start,
             alarm_step=self._alarm_step,
+            box=self._box,
             final=self._final(),
             notes={name: self._pad(track, self.steps) for name, track in self._notes.items()},
             **fields,

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from turncoat.core.options import GoalOptions, LearningOptions, Source
+from turncoat.core.team import Output
 from turncoat.envs.tag import prey_file
 from turncoat.jobs.parcels import File, Name
 from turncoat.jobs.stage import Stage
 from turncoat.learn.algorithms import ALGORITHMS, with_changes
+from turncoat.nets.actor_team import output_size, own_team
 from turncoat.nets.agent import AgentNet, InputLayout
-from turncoat.nets.team import NetworkTeam
 from turncoat.store import zoo
 from turncoat.store.subject import Subject, open_subject
 from turncoat.studies.entries import TeamEntry
@@ -50,8 +51,9 @@ def resolve_team(entry: TeamEntry, folder: Path, device: str, cleanup: ExitStack
     if entry.name:
         return ResolvedTeam(_label(entry, subject), subject, stage, None)
     layout, spec = InputLayout(), subject.spec
-    net = AgentNet(layout.size(spec), spec.n_actions, 1)
-    stand_in = replace(subject, team=NetworkTeam([net], spec, layout))
+    net = AgentNet(layout.size(spec), output_size(spec), 1)
+    output: Output = "gaussian" if spec.box else "q"
+    stand_in = replace(subject, team=own_team([net], spec, layout, output, False, "cpu"))
     return ResolvedTeam(_label(entry, subject), stand_in, stage, _training(entry, subject))
 
 
@@ -86,6 +88,7 @@ def _label(entry: TeamEntry, subject: Subject) -> str:
 
 def _training(entry: TeamEntry, subject: Subject) -> Training:
     algorithm = look_up("algorithm", str(entry.train), ALGORITHMS)
+    algorithm.require_fit(subject.spec)
     settings = with_changes(algorithm.settings, entry.settings or {})
     options = entry.model_dump(include=set(TRAINING_KEYS) - {"seed"}) | {"algo": algorithm.name}
     identity = {

@@ -1,0 +1,192 @@
+"""The default score's five ratios (see `evidence`), for a forecast p of a continuous action.
+
+- sudden: the action is a corner, or anywhere in the box, or has stray values in some dimensions;
+- sporadic: that on one step in five, and p otherwise;
+- erratic: p with scales twice as wide;
+- predictable: p with scales half as wide;
+- habit: p, shifted the way that the subject has lately erred.
+
+Each is a distribution over the same bins as p, so edges need no rule of their own.
+"""
+
+from typing import Annotated
+
+import numpy as np
+
+from turncoat.core.arrays import Floats, Ints
+from turncoat.monitor.density import (
+    BINS,
+    COMPONENTS,
+    HALF_BIN,
+    STRAY_EDGE,
+    STRAY_INSIDE,
+    STRAY_SHARE,
+)
+from turncoat.monitor.evidence import (
+    ERRATIC,
+    HABIT,
+    LOG_LOYAL,
+    LOG_RANDOM,
+    PREDICTABLE,
+    SPORADIC,
+    SUDDEN,
+    SUMS,
+    RatioWeights,
+)
+from turncoat.monitor.kernels import UNSCORED, inlined, kernel
+
+LAWS = 5
+FORECAST, PARTLY_STRAY, WIDER, NARROWER, SHIFTED = range(LAWS)
+TERMS = LAWS * COMPONENTS
+PARTLY_STRAY_SHARE = 0.3  # of the dimensions
+HABIT_MEMORY, HABIT_SHIFT = (
+    0.75,
+    2.0,
+)  # the shift, in scales, for a subject that always errs one way
+FURTHEST = 60.0  # in scales
+RESCALED_EVERY = 16  # dimensions, before a product of probabilities can underflow
+
+
+@kernel
+def judge(
+    state: Annotated[Floats, "pair state"],
+    mixtures: Annotated[Floats, "pair component parameter"],
+    bins: Annotated[Ints, "pair candidate dim"],
+    weights: RatioWeights,
+    after: Annotated[Floats, "pair state"],
+) -> Annotated[Floats, "2 pair candidate"]:
+    """The step score, −log(1 + the sudden ratio), and the suspicion of each candidate action.
+
+    `after` comes as a copy of `state`, and leaves as the state after the last candidate.
+    """
+    pairs, candidates, dims = bins.shape
+    judged = np.empty((2, pairs, candidates), np.float32)
+    # Candidates share most of their values, so each bin's masses are worked out once for a pair.
+    masses, owner = np.empty((dims, BINS, TERMS)), np.full((dims, BINS), -1)
+    errors = np.empty((dims, BINS))
+    prior, joint, logs = np.empty(TERMS), np.empty(TERMS), np.empty(LAWS)
+    for pair in range(pairs):
+        mixture = mixtures[pair]
+        _write_prior(mixture, prior)
+        for candidate in range(candidates):
+            edges = inside = 0
+            for term in range(TERMS):
+                joint[term] = prior[term]
+            logs[:] = 0
+            for dim in range(dims):
+                place = bins[pair, candidate, dim]
+                if place == UNSCORED:
+                    continue
+                if owner[dim, place] != pair:
+                    owner[dim, place], habit = pair, state[pair, SUMS + dim]
+                    errors[dim, place] = _write_masses(
+                        mixture, prior, dim, place, habit, masses[dim, place]
+                    )
+                for term in range(TERMS):
+                    joint[term] *= masses[dim, place, term]
+                edges, inside = edges + _is_edge(place), inside + (not _is_edge(place))
+                if (edges + inside) % RESCALED_EVERY == 0:
+                    _move_into_logs(joint, logs)
+            _move_into_logs(joint, logs)
+            sudden = _log_sudden(edges, inside, logs[PARTLY_STRAY]) - logs[FORECAST]
+            after[pair, SUDDEN] = sudden
+            after[pair, SPORADIC] = np.logaddexp(LOG_LOYAL, LOG_RANDOM + sudden)
+            after[pair, ERRATIC] = logs[WIDER] - logs[FORECAST]
+            after[pair, PREDICTABLE] = logs[NARROWER] - logs[FORECAST]
+            after[pair, HABIT] = logs[SHIFTED] - logs[FORECAST]
+            strongest = weights[SUDDEN] * after[pair, SUDDEN]
+            for kind in range(SPORADIC, SUMS):
+                after[pair, kind] += max(state[pair, kind], 0)
+                strongest = max(strongest, weights[kind] * after[pair, kind])
+            judged[0, pair, candidate] = -np.logaddexp(0, sudden)
+            judged[1, pair, candidate] = strongest
+        for dim in range(dims):
+            place = bins[pair, candidates - 1, dim]
+            if place != UNSCORED:
+                change = errors[dim, place] - state[pair, SUMS + dim]
+                after[pair, SUMS + dim] += (1 - HABIT_MEMORY) * change
+    return judged
+
+
+@inlined
+def _is_edge(place: int) -> bool:
+    return place % (BINS - 1) == 0
+
+
+@kernel
+def _write_prior(
+    mixture: Annotated[Floats, "component parameter"], prior: Annotated[Floats, "term"]
+) -> None:
+    highest, total = mixture[:, 0].max(), 0.0
+    for part in range(COMPONENTS):
+        prior[part] = np.exp(mixture[part, 0] - highest)
+        total += prior[part]
+    for term in range(TERMS - 1, -1, -1):
+        prior[term] = prior[term % COMPONENTS] / total
+
+
+@kernel
+def _write_masses(
+    mixture: Annotated[Floats, "component parameter"],
+    prior: Annotated[Floats, "term"],
+    dim: int,
+    place: int,
+    habit: float,
+    masses: Annotated[Floats, "term"],
+) -> float:
+    """It returns the forecast's probability below the bin less that above, whose mean is zero."""
+    dims, error = mixture.shape[1] // 2, 0.0
+    stray = STRAY_EDGE if _is_edge(place) else STRAY_INSIDE
+    shift = np.exp(-HABIT_SHIFT * habit)
+    for part in range(COMPONENTS):
+        sharpness = np.exp(-mixture[part, 1 + dims + dim])
+        distance = ((2 * place + 1) * HALF_BIN - 1 - mixture[part, 1 + dim]) * sharpness
+        above, half = np.exp(min(max(distance, -FURTHEST), FURTHEST)), np.exp(HALF_BIN * sharpness)
+        masses[FORECAST * COMPONENTS + part] = own = _mass(above, half, place)
+        masses[PARTLY_STRAY * COMPONENTS + part] = own + PARTLY_STRAY_SHARE * (stray - own)
+        masses[WIDER * COMPONENTS + part] = _mass(np.sqrt(above), np.sqrt(half), place)
+        masses[NARROWER * COMPONENTS + part] = _mass(above * above, half * half, place)
+        masses[SHIFTED * COMPONENTS + part] = _mass(above * shift, half, place)
+        lower, higher = above / (above + half), 1 / (above * half + 1)
+        error += prior[part] * ((place > 0) * lower - (place < BINS - 1) * higher)
+    for term in range(TERMS):
+        masses[term] += STRAY_SHARE * (stray - masses[term])
+    return error
+
+
+@inlined
+def _mass(above: float, half: float, place: int) -> float:
+    """Of a logistic in a bin, from exp(the bin's distance above the mean) and exp(its half-width),
+    both in scales."""
+    if place == 0:
+        return above * half / (above * half + 1)
+    if place == BINS - 1:
+        return half / (half + above)
+    return above * (half * half - 1) / ((above * half + 1) * (half + above))
+
+
+@inlined
+def _move_into_logs(joint: Annotated[Floats, "term"], logs: Annotated[Floats, "law"]) -> None:
+    for law in range(LAWS):
+        total = 0.0
+        for part in range(COMPONENTS):
+            total += joint[law * COMPONENTS + part]
+        logs[law] += np.log(total)
+        share = 1 / total
+        for part in range(COMPONENTS):
+            joint[law * COMPONENTS + part] *= share
+
+
+@inlined
+def _log_sudden(edges: int, inside: int, log_partly_stray: float) -> float:
+    """Half of the time a corner; otherwise any point, or stray values in all or some dimensions."""
+    corner = -np.inf if inside else -edges * np.log(2)
+    anywhere = -(edges + inside) * np.log(BINS)
+    all_stray = edges * np.log(STRAY_EDGE) + inside * np.log(STRAY_INSIDE)
+    highest = max(corner, anywhere, all_stray, log_partly_stray)
+    others = (
+        np.exp(anywhere - highest)
+        + np.exp(all_stray - highest)
+        + np.exp(log_partly_stray - highest)
+    )
+    return float(highest + np.log(np.exp(corner - highest) / 2 + others / 6))
