@@ -14,7 +14,7 @@ from turncoat.core.monitor import NEVER
 from turncoat.core.seeds import episode_seeds, uniform
 from turncoat.core.threat import Threat
 from turncoat.monitor import load_monitor, load_observer, read_log, write_log
-from turncoat.monitor.density import BINS, COMPONENTS, bins_of, log_likelihood, mixture_of
+from turncoat.monitor.density import BINS, bins_of, log_likelihood, mixture_of, parameter_count
 from turncoat.monitor.density_evidence import judge
 from turncoat.monitor.evidence import FULL_WEIGHTS, SUDDEN, SUMS
 from turncoat.monitor.kernels import UNSCORED
@@ -50,7 +50,7 @@ class Changing(Attack):
 def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("monitors")
     for name, team in TEAMS.items():
-        amounts = {"episodes": 600, "calibration_episodes": 2000, "updates": 120}
+        amounts = {"episodes": 3000, "calibration_episodes": 2000, "updates": 300, "watch": 0}
         turncoat.fit_monitor(team, env=ENV, out=root / name, **amounts)
     return {name: root / name for name in TEAMS}
 
@@ -62,7 +62,7 @@ def watched(folders, name, attack=None, seeds=SEEDS, budget=None, **more):
 
 
 def some_mixture(dims, seed):
-    outputs = np.random.default_rng(seed).normal(size=(1, COMPONENTS * (1 + 2 * dims))) * 1.5
+    outputs = np.random.default_rng(seed).normal(size=(1, parameter_count(dims))) * 1.5
     return mixture_of(outputs.astype(np.float32), np.zeros((1, dims), np.float32))
 
 
@@ -90,8 +90,8 @@ def test_padding_counts_for_nothing_and_many_dimensions_stay_finite():
         return after[0, SUDDEN]
 
     wide = some_mixture(2, 0)
-    assert sudden(wide, [7, UNSCORED]) == sudden(wide[..., [0, 1, 3]].copy(), [7])
-    certain = mixture_of(np.full((1, COMPONENTS * 257), -9, np.float32), np.zeros((1, 128)))
+    assert sudden(wide, [7, UNSCORED]) == sudden(wide[..., [0, 1, 3, 5, 7]].copy(), [7])
+    certain = mixture_of(np.full((1, parameter_count(128)), -9, np.float32), np.zeros((1, 128)))
     assert 1000 < sudden(certain, [BINS - 1] * 128) < np.inf
     assert bins_of(np.array([-7, -1, 0, 1, 7.0]), True).tolist() == [0, 0, 127, 254, 254]
 

@@ -1,8 +1,9 @@
 """The forecast of a continuous action: a mixture of logistics, read on a grid.
 
 As in PixelCNN++ (Salimans et al., 2017), each dimension is cut into bins, and the two outermost
-hold the tails. So an action on the box's edge has a probability like any other, and the forecast
-of a deterministic team cannot grow sharper than one bin. The box runs from −1 to 1 here.
+hold the tails. Each edge also has a weight of its own, for teams that switch between extremes. So
+an action on the box's edge has a probability like any other, and the forecast of a deterministic
+team cannot grow sharper than one bin. The box runs from −1 to 1 here.
 """
 
 import math
@@ -18,27 +19,34 @@ from turncoat.nets.actor_team import Array
 
 BINS = 255  # odd, so that the centre of the box is not on a border
 HALF_BIN = 1 / BINS
-COMPONENTS = 5
+COMPONENTS = 4
 ANCHORED = 2  # of them, whose means count from the subject's last action
 FIRST_LOG_SCALE, LOG_SCALE_RANGE = -1.5, (math.log(HALF_BIN / 8), 1.5)
 # A stray value is as likely to lie on an edge as inside. A little of that in every forecast bounds
 # the surprise of one dimension.
 STRAY_EDGE, STRAY_INSIDE, STRAY_SHARE = 0.25, 0.5 / (BINS - 2), 1e-4
 
-# For each component: the logit of its weight, its means, and its log scales.
+FIRST_EDGE_LOGIT, EDGE_LOGIT_RANGE = -1.5, (-20, 20)
+
+# For each component: the logit of its weight, and then a block with one number for each dimension
+# of each of these. The edges' logits count from the logistic's.
+PER_DIM = 4
+MEAN, LOG_SCALE, LOW_LOGIT, HIGH_LOGIT = range(PER_DIM)
 Mixture = Annotated[Array, "... component parameter"]
 
 
 def parameter_count(dims: int) -> int:
-    return COMPONENTS * (1 + 2 * dims)
+    return COMPONENTS * (1 + PER_DIM * dims)
 
 
 def mixture_of(outputs: Annotated[Array, "... output"], last: Annotated[Array, "... dim"]) -> Array:
     """The `Mixture` that a network's outputs stand for. It takes over their memory."""
     dims = last.shape[-1]
-    mixture = outputs.reshape((*outputs.shape[:-1], COMPONENTS, 1 + 2 * dims))
+    mixture = outputs.reshape((*outputs.shape[:-1], COMPONENTS, 1 + PER_DIM * dims))
     mixture[..., :ANCHORED, 1 : 1 + dims] += last[..., None, :]
-    mixture[..., 1 + dims :] = (mixture[..., 1 + dims :] + FIRST_LOG_SCALE).clip(*LOG_SCALE_RANGE)
+    scales, edges = slice(1 + dims, 1 + 2 * dims), slice(1 + 2 * dims, None)
+    mixture[..., scales] = (mixture[..., scales] + FIRST_LOG_SCALE).clip(*LOG_SCALE_RANGE)
+    mixture[..., edges] = (mixture[..., edges] + FIRST_EDGE_LOGIT).clip(*EDGE_LOGIT_RANGE)
     return mixture
 
 
@@ -55,12 +63,14 @@ def log_likelihood(
 ) -> Annotated[Tensor, "pair"]:
     # With the pairs last, PyTorch vectorises over them rather than over a few dimensions.
     dims, bins = bins.shape[1], bins.T.contiguous()
-    logits, means, log_scales = mixture.permute(1, 2, 0).contiguous().split([1, dims, dims], dim=1)
+    blocks = mixture.permute(1, 2, 0).contiguous().split([1] + [dims] * PER_DIM, dim=1)
+    logits, means, log_scales, low, high = *blocks[:3], blocks[3].exp(), blocks[4].exp()
     is_lowest, is_highest = bins == 0, bins == BINS - 1
     lower = (bins * (2 * HALF_BIN) - 1).masked_fill(is_lowest, -1e4)
     upper = ((bins + 1) * (2 * HALF_BIN) - 1).masked_fill(is_highest, 1e4)
     sharpness = (-log_scales).exp()
     mass = ((upper - means) * sharpness).sigmoid() - ((lower - means) * sharpness).sigmoid()
+    mass = (mass + low * is_lowest + high * is_highest) / (1 + low + high)
     stray = torch.where(is_lowest | is_highest, STRAY_EDGE, STRAY_INSIDE)
     by_dim = ((1 - STRAY_SHARE) * mass + STRAY_SHARE * stray).log() * (bins != UNSCORED)
     return (logits[:, 0].log_softmax(dim=0) + by_dim.sum(dim=1)).logsumexp(dim=0)

@@ -7,7 +7,7 @@ import numpy as np
 from turncoat.core.arrays import Bools, Floats, Ints, Memory
 from turncoat.core.monitor import Forecast, Preview, Reading
 from turncoat.core.team import Sight
-from turncoat.monitor.density import COMPONENTS, mixture_of
+from turncoat.monitor.density import COMPONENTS, PER_DIM, mixture_of
 from turncoat.monitor.density_evidence import judge
 from turncoat.monitor.detector import Detector
 from turncoat.monitor.evidence import FULL_WEIGHTS, SUMS
@@ -27,7 +27,9 @@ class DensityDetector(Detector):
     ) -> tuple[Forecast, Memory]:
         design = self.predictors.design
         in_view, hidden = design.in_view(sight.alive, visible), memory.hidden.copy()
-        mixtures = np.zeros((*in_view.shape, COMPONENTS, 1 + 2 * design.n_actions), np.float32)
+        mixtures = np.zeros(
+            (*in_view.shape, COMPONENTS, 1 + PER_DIM * design.n_actions), np.float32
+        )
         for observer in np.flatnonzero(self.pairs.any(axis=1)).tolist():
             if (rows := np.flatnonzero(sight.alive[:, observer])).size:
                 seen = design.seen(sight.last_action[rows], memory.in_view[rows, observer])

@@ -2,8 +2,8 @@
 
 - sudden: the action is a corner, or anywhere in the box, or has stray values in some dimensions;
 - sporadic: that on one step in five, and p otherwise;
-- erratic: p with scales twice as wide;
-- predictable: p with scales half as wide;
+- erratic: p with scales twice as wide, and edges as if from p^½;
+- predictable: p with scales half as wide, and edges as if from p²;
 - habit: p, shifted the way that the subject has lately erred.
 
 Each is a distribution over the same bins as p, so edges need no rule of their own.
@@ -18,6 +18,11 @@ from turncoat.monitor.density import (
     BINS,
     COMPONENTS,
     HALF_BIN,
+    HIGH_LOGIT,
+    LOG_SCALE,
+    LOW_LOGIT,
+    MEAN,
+    PER_DIM,
     STRAY_EDGE,
     STRAY_INSIDE,
     STRAY_SHARE,
@@ -135,34 +140,47 @@ def _write_masses(
     masses: Annotated[Floats, "term"],
 ) -> float:
     """It returns the forecast's probability below the bin less that above, whose mean is zero."""
-    dims, error = mixture.shape[1] // 2, 0.0
+    dims, error = mixture.shape[1] // PER_DIM, 0.0
     stray = STRAY_EDGE if _is_edge(place) else STRAY_INSIDE
-    shift = np.exp(-HABIT_SHIFT * habit)
+    tilt = np.exp(HABIT_SHIFT * habit / 2)
     for part in range(COMPONENTS):
-        sharpness = np.exp(-mixture[part, 1 + dims + dim])
-        distance = ((2 * place + 1) * HALF_BIN - 1 - mixture[part, 1 + dim]) * sharpness
+        own = mixture[part, 1 + dim :]
+        sharpness = np.exp(-own[LOG_SCALE * dims])
+        distance = ((2 * place + 1) * HALF_BIN - 1 - own[MEAN * dims]) * sharpness
         above, half = np.exp(min(max(distance, -FURTHEST), FURTHEST)), np.exp(HALF_BIN * sharpness)
-        masses[FORECAST * COMPONENTS + part] = own = _mass(above, half, place)
-        masses[PARTLY_STRAY * COMPONENTS + part] = own + PARTLY_STRAY_SHARE * (stray - own)
-        masses[WIDER * COMPONENTS + part] = _mass(np.sqrt(above), np.sqrt(half), place)
-        masses[NARROWER * COMPONENTS + part] = _mass(above * above, half * half, place)
-        masses[SHIFTED * COMPONENTS + part] = _mass(above * shift, half, place)
-        lower, higher = above / (above + half), 1 / (above * half + 1)
-        error += prior[part] * ((place > 0) * lower - (place < BINS - 1) * higher)
+        low, high = (
+            np.float64(np.exp(own[LOW_LOGIT * dims])),
+            np.float64(np.exp(own[HIGH_LOGIT * dims])),
+        )
+        masses[FORECAST * COMPONENTS + part] = mass = _mass(place, above, half, low, high)
+        masses[PARTLY_STRAY * COMPONENTS + part] = mass + PARTLY_STRAY_SHARE * (stray - mass)
+        masses[WIDER * COMPONENTS + part] = _mass(
+            place, np.sqrt(above), np.sqrt(half), np.sqrt(low), np.sqrt(high)
+        )
+        masses[NARROWER * COMPONENTS + part] = _mass(place, above**2, half**2, low**2, high**2)
+        masses[SHIFTED * COMPONENTS + part] = _mass(
+            place, above / tilt**2, half, low / tilt, high * tilt
+        )
+        lower, higher = low + above / (above + half), high + 1 / (above * half + 1)
+        error += (
+            prior[part] * ((place > 0) * lower - (place < BINS - 1) * higher) / (1 + low + high)
+        )
     for term in range(TERMS):
         masses[term] += STRAY_SHARE * (stray - masses[term])
     return error
 
 
 @inlined
-def _mass(above: float, half: float, place: int) -> float:
-    """Of a logistic in a bin, from exp(the bin's distance above the mean) and exp(its half-width),
-    both in scales."""
+def _mass(place: int, above: float, half: float, low: float, high: float) -> float:
+    """Of one bin. `above` is exp(its distance above the mean) and `half` exp(its half-width), both
+    in scales. `low` and `high` are the weights of the edges, where the logistic's is 1."""
     if place == 0:
-        return above * half / (above * half + 1)
-    if place == BINS - 1:
-        return half / (half + above)
-    return above * (half * half - 1) / ((above * half + 1) * (half + above))
+        mass = low + above * half / (above * half + 1)
+    elif place == BINS - 1:
+        mass = high + half / (half + above)
+    else:
+        mass = above * (half * half - 1) / ((above * half + 1) * (half + above))
+    return mass / (1 + low + high)
 
 
 @inlined
