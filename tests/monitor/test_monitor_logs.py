@@ -69,7 +69,7 @@ def test_the_dead_may_be_padded_with_anything(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format_version": 2}, "Upgrade"),
+        ({"format_version": 3}, "Upgrade"),
         ({"episode": None}, "lacks 'episode'"),
         ({"alve": np.ones((5, 2))}, "'alve' is unknown"),
         ({"n_actions": 2}, r"actions\[2, 0\] is 2"),

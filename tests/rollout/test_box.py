@@ -8,7 +8,6 @@ import pytest
 from support.box_games import Crane, CueTeam, Ledge
 from support.games import FirstActionTeam, Repeated
 from turncoat.core.attack import Attack, Proposal
-from turncoat.core.candidates import FAR_CORNER, NEGATED
 from turncoat.core.seeds import episode_seeds, uniform
 from turncoat.core.spaces import Box
 from turncoat.core.team import RandomTeam
@@ -91,16 +90,17 @@ def test_candidates_stay_few_and_reach_both_ends_of_each_dimension(dims):
     assert (points.min(axis=0) == -1).all() and (points.max(axis=0) == 1).all()
 
 
-@pytest.mark.parametrize("number", [NEGATED, FAR_CORNER])
-def test_a_candidate_made_from_the_intended_action_needs_sight_of_it(number):
+@pytest.mark.parametrize("name", ["the negated action", "the far corner"])
+def test_a_candidate_made_from_the_intended_action_needs_sight_of_it(name):
     env = Ledge()
+    number = env.spec.action_names.index(name)
     blind, seeing = (
         play(env, CueTeam(env.spec), SEEDS, attack=numbered(number, *access))
         for access in ((), ("intended",))
     )
     assert not blind.hits.any()
     assert seeing.hits.all() and (seeing.attacked_numbers == number).all()
-    expected = -seeing.intended if number == NEGATED else -np.sign(seeing.intended)
+    expected = -seeing.intended if "negated" in name else -np.sign(seeing.intended)
     assert np.array_equal(seeing.executed, expected)
 
 

@@ -105,6 +105,7 @@ def resolve_attack(
     given |= flags
     if config.fitted is not None:
         kind, given = _stored(user_path(config.fitted), subject, kind), flags
+    kind.require_fit(subject.spec)
     options = kind.options_from(given)
     if (config.norm or config.epsilon is not None) and not (kind.threat.epsilon or kind.code):
         raise InputError(

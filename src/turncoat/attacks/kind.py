@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from turncoat.attacks.context import AttackContext
 from turncoat.core.attack import Attack
+from turncoat.core.env import EnvSpec
 from turncoat.core.threat import Access, Threat
 from turncoat.store.weights import Weights
-from turncoat.util.errors import InputError
+from turncoat.util.errors import InputError, UnsupportedError
 from turncoat.util.options import Options
 
 PAPERS_THREAT = Threat(victims=(0,))
@@ -33,6 +34,7 @@ class AttackKind:
     options: type[Options] = Options  # `build` finds one of these in `context.options`
     needs: tuple[Access, ...] = ()  # beyond "observation"
     uses: tuple[Access, ...] = ()  # what else it takes, if that is granted
+    needs_box: bool = False  # it is for continuous actions alone
     threat: Threat = PAPERS_THREAT  # for the limits that the user leaves open
     # Given its options and threat, whether `build` plays episodes, and is so worth storing.
     is_fitted: Callable[[Any, Threat], bool] = lambda options, threat: True
@@ -51,6 +53,13 @@ class AttackKind:
     def searches(self) -> bool:
         """Whether it looks for the best attack, and so ought to beat a plain rule."""
         return "steps" in self.options.model_fields
+
+    def require_fit(self, spec: EnvSpec) -> None:
+        if self.needs_box and spec.box is None:
+            raise UnsupportedError(
+                f"The attack {self.name} is for continuous actions, and those of {spec.name} are "
+                "discrete. Choose another from `turncoat list attacks`."
+            )
 
     def options_from(self, given: Mapping[str, Any]) -> Options:
         accepted = self.options.model_fields

@@ -17,7 +17,9 @@ from turncoat.attacks.learned.stealthy import act
 from turncoat.attacks.options import ObservationOptions
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, one_hot
 from turncoat.core.attack import LEAVE, Attack, Proposal, View
+from turncoat.core.candidates import AS_INTENDED
 from turncoat.core.choices import best_legal
+from turncoat.core.spaces import Actions, Box
 from turncoat.core.threat import Access, Norm, Threat
 from turncoat.util.errors import InputError
 
@@ -28,8 +30,8 @@ PGD_STEP_SHARE = 0.25  # of ε
 class Attempt(NamedTuple):
     """The rows in which one victim does not yet take the action wanted of it."""
 
-    wanted: Annotated[Bools, "attempt action"]
-    others: Annotated[Bools, "attempt action"]  # the other legal actions
+    wanted: Annotated[Floats, "attempt action"]  # in a box, how far each output should move
+    others: Annotated[Bools, "attempt action"] | None  # the other legal actions; None in a box
     room_down: Annotated[Floats, "attempt obs"]  # to the features' bounds
     room_up: Annotated[Floats, "attempt obs"]
 
@@ -56,9 +58,9 @@ def saliency_move(
     """JSMA: shift the pair of features that most raises the target and lowers the others' sum."""
     shifts = np.stack([attempt.room_up, -attempt.room_down], axis=-1).clip(-JSMA_MOVE, JSMA_MOVE)
     raises = gradient(attempt.wanted)[..., None] * shifts
-    lowers = (
-        -gradient(attempt.others / attempt.others.sum(axis=1, keepdims=True))[..., None] * shifts
-    )
+    if (others := attempt.others) is None:
+        return _shift_best_pairs(shifts, raises, raises)
+    lowers = -gradient(others / others.sum(axis=1, keepdims=True))[..., None] * shifts
     return _shift_best_pairs(shifts, raises, lowers)
 
 
@@ -96,7 +98,10 @@ def gradient_move(
     threat: Threat,
 ) -> Annotated[Floats, "attempt obs"]:
     """The steepest step, of `share` × ε in the threat's norm, on the target's lead."""
-    rival = one_hot(best_legal(scores, attempt.others), scores.shape[1])
+    others = attempt.others
+    rival = (
+        np.float32(0) if others is None else one_hot(best_legal(scores, others), scores.shape[1])
+    )
     slope = gradient(attempt.wanted - rival)
     room = np.where(slope > 0, attempt.room_up, attempt.room_down)
     slope = slope * (room > 0)
@@ -120,7 +125,10 @@ METHODS = {
 
 @dataclass(frozen=True, eq=False)
 class ObservationAttack(Attack):
-    """Perturbs until the victim scores the named action highest, or the rounds run out."""
+    """Perturbs until the victim takes the named action, or the rounds run out.
+
+    In a box it follows the gradient of the action itself, towards the named candidate.
+    """
 
     namer: Attack
     method: Method
@@ -140,12 +148,16 @@ class ObservationAttack(Attack):
         named, memory = self.namer.propose(view.limited_to(self.namer.sees), memory)
         assert named.actions is not None
         strikes = view.may_hit & (named.actions != LEAVE)
+        targets = named.actions
+        if view.spec.box:
+            strikes &= named.actions != AS_INTENDED
+            targets = view.as_points(named.actions)
         if not strikes.any():
             return Proposal(), memory
         obs = view.obs.copy()
         for victim in np.flatnonzero(strikes.any(axis=0)).tolist():
             rows = np.flatnonzero(strikes[:, victim])
-            self._induce(view, victim, rows, named.actions[:, victim], obs[:, victim])
+            self._induce(view, victim, rows, targets[:, victim], obs[:, victim])
         return Proposal(obs=obs), memory
 
     def _induce(
@@ -153,33 +165,49 @@ class ObservationAttack(Attack):
         view: View,
         victim: int,
         rows: Annotated[Ints, "attempt"],
-        targets: Annotated[Ints, "row"],
+        targets: Annotated[Actions, "row *dim"],
         obs: Annotated[Floats, "row obs"],
     ) -> None:
         """Perturb `obs` in place."""
         assert view.probe is not None
         agent = view.victims[victim]
         low, high = view.spec.obs_low[agent], view.spec.obs_high[agent]
-        wanted = one_hot(targets, view.spec.n_actions).astype(bool)
-        legal = view.legal[:, victim]
         for _ in range(self.method.rounds):
             seen = torch.from_numpy(obs[rows]).requires_grad_()
             with torch.enable_grad():
                 scores = view.probe(victim, rows, seen)
             values = scores.detach().numpy()
-            failing = np.flatnonzero(best_legal(values, legal[rows]) != targets[rows])
+            if box := view.spec.box:
+                wanted, others = _pull(box, agent, values, targets[rows]), None
+                failing = np.flatnonzero(wanted.any(axis=1))
+            else:
+                legal = view.legal[rows, victim]
+                wanted = one_hot(targets[rows], view.spec.n_actions)
+                failing = np.flatnonzero(best_legal(values, legal) != targets[rows])
+                others = (legal & (wanted == 0))[failing]
             if not failing.size:
                 return
             rows = rows[failing]
             now = obs[rows]
-            attempt = Attempt(
-                wanted[rows], legal[rows] & ~wanted[rows], (now - low).clip(0), (high - now).clip(0)
-            )
+            attempt = Attempt(wanted[failing], others, (now - low).clip(0), (high - now).clip(0))
             gradient = partial(_gradient, scores, seen, failing)
             move = self.method.move(attempt, values[failing], gradient, view.threat)
             obs[rows] = view.threat.bound_perturbation(
                 view.obs[rows, victim], now + move, low, high
             )
+
+
+def _pull(
+    box: Box,
+    agent: int,
+    outputs: Annotated[Floats, "attempt output"],
+    targets: Annotated[Floats, "attempt dim"],
+) -> Annotated[Floats, "attempt output"]:
+    """Down the squared distance from the action to its target, in widths of the box."""
+    actions = outputs[:, : box.dims].clip(box.low[agent], box.high[agent])
+    width = np.where(box.width[agent] > 0, box.width[agent], 1)
+    pull = np.nan_to_num(targets - actions) / width / width
+    return np.pad(pull, ((0, 0), (0, outputs.shape[1] - box.dims)))
 
 
 def _gradient(

@@ -21,7 +21,7 @@ from turncoat.util.options import Options
 
 TUNING_EPISODES = 128  # at full effort
 BISECTIONS = 12
-BELOW_ANY_SIGNAL = -2.0
+BELOW_ANY_SIGNAL, NO_SIGNAL = -2.0, -3.0
 DEFAULT_SHARE = 0.2  # of the victims' steps, as in the sparse paper's table for 3m
 # Under a budget, thresholds are tried that would ask for these multiples of it on clean episodes.
 BUDGET_MULTIPLES = (1, 2, 4, 8)
@@ -64,13 +64,26 @@ def worst_action(view: View) -> Annotated[Ints, "row victim"]:
     return best_legal(-view.scores, view.legal)
 
 
+def far_corner(view: View) -> Annotated[Ints, "row victim"]:
+    assert view.spec.box is not None
+    return np.full(view.alive.shape, view.spec.box.far_corner)
+
+
+def same_victim(view: View) -> Annotated[Floats, "row victim"]:
+    """Every step, on one victim that each episode draws, and on another if that one dies."""
+    lots = uniform(view.seeds, "whom", 0, (view.spec.n_agents,))[:, view.victims] * view.may_hit
+    return np.where(lots == lots.max(axis=1, keepdims=True), 1.0, NO_SIGNAL)
+
+
 class Rule(NamedTuple):
     when: Callable[[View], Annotated[Floats, "row victim"]]
     what: Callable[[View], Annotated[Actions, "row victim *dim"]]
     sees: tuple[Access, ...] = ("observation", "scores")
 
 
+UNTUNED = (always, same_victim)
 GAP_RULE = Rule(softmax_gap, worst_action)
+FAR_CORNER_RULE = Rule(same_victim, far_corner, sees=("observation", "intended"))
 
 
 @dataclass(frozen=True)
@@ -86,7 +99,7 @@ class RuleAttack(Attack):
 
     @property
     def settings(self) -> dict[str, float]:
-        if self.rule.when is always:
+        if self.rule.when in UNTUNED:
             return {}
         if self.rule.when is chance:
             return {"probability": min(1.0, 1 - self.threshold)}
@@ -109,7 +122,7 @@ def tune_rule(rule: Rule, context: AttackContext) -> RuleAttack:
             return RuleAttack(rule, threshold)
         case {"hits": hits}:
             return _tune_to_hits(rule, context, hits)
-    if rule.when is always:
+    if rule.when in UNTUNED:
         return RuleAttack(rule)
     if context.threat.budget is None and rule.when is chance:
         return RuleAttack(rule, 1 - DEFAULT_SHARE)
@@ -129,6 +142,8 @@ def tune_rule(rule: Rule, context: AttackContext) -> RuleAttack:
 def plain_rule(context: AttackContext) -> RuleAttack:
     """The best guess that needs no learning, for what the context lets it see."""
     rule = GAP_RULE if context.grants("scores") else RANDOM_RULE
+    if context.spec.box and context.grants("intended"):
+        rule = FAR_CORNER_RULE
     if context.threat.budget is None:
         return RuleAttack(rule)
     return tune_rule(rule, replace(context, options=None))
@@ -176,11 +191,12 @@ def _tune_to_hits(rule: Rule, context: AttackContext, wanted: float) -> RuleAtta
 
 
 def _kind(name: str, alias: str | None, summary: str, rule: Rule) -> AttackKind:
-    by_signal: dict[object, type[Options]] = {always: Options, chance: ChanceRuleOptions}
+    by_signal: dict[object, type[Options]] = dict.fromkeys(UNTUNED, Options)
+    by_signal[chance] = ChanceRuleOptions
     options = by_signal.get(rule.when, SignalRuleOptions)
 
     def is_tuned(options: Options, threat: Threat) -> bool:
-        has_default = rule.when is always or (rule.when is chance and threat.budget is None)
+        has_default = rule.when in UNTUNED or (rule.when is chance and threat.budget is None)
         return bool(options.given.get("hits")) if options.given else not has_default
 
     def load(context: AttackContext, saved: Saved) -> RuleAttack:
@@ -191,7 +207,15 @@ def _kind(name: str, alias: str | None, summary: str, rule: Rule) -> AttackKind:
 
     build = partial(tune_rule, rule)
     return AttackKind(
-        name, alias, summary, build, options=options, needs=rule.sees, is_fitted=is_tuned, load=load
+        name,
+        alias,
+        summary,
+        build,
+        options=options,
+        needs=rule.sees,
+        needs_box=rule.what is far_corner,
+        is_fitted=is_tuned,
+        load=load,
     )
 
 
@@ -213,5 +237,11 @@ KINDS = (
     ),
     _kind(
         "dense-worst", "Ru-D", "the lowest-scored action at every step", Rule(always, worst_action)
+    ),
+    _kind(
+        "far-corner",
+        None,
+        "the box's furthest corner, on one victim at every step",
+        FAR_CORNER_RULE,
     ),
 )

@@ -21,7 +21,7 @@ CLAIMS = ("exact", "weakness")  # the settings that are about the team, not the 
 
 
 class AttackCard(Document):
-    FORMAT_VERSION = 2
+    FORMAT_VERSION = 3
 
     attack: str
     code: str | None = None  # where a user's own attack came from; it is never run from here
@@ -115,6 +115,7 @@ def stored_kind(
         load,
         needs=kind.needs,
         uses=kind.uses,
+        needs_box=kind.needs_box,
         threat=card.threat,
         is_fitted=lambda options, threat: False,
         save=None,

@@ -12,7 +12,7 @@ from turncoat.core.candidates import AS_INTENDED
 from turncoat.core.env import EnvSpec
 from turncoat.core.episodes import Episodes
 from turncoat.core.monitor import Preview
-from turncoat.core.spaces import Actions, without_relative
+from turncoat.core.spaces import Actions, Discrete, without_relative
 from turncoat.core.threat import Access, Threat
 
 if TYPE_CHECKING:
@@ -78,6 +78,35 @@ class View:
         if self.intended is None or self.spec.box is None:
             return self.intended
         return np.full(self.alive.shape, AS_INTENDED)
+
+    def as_points(
+        self, actions: Annotated[Actions, "row victim *dim"]
+    ) -> Annotated[Floats, "row victim dim"]:
+        """A proposal in a box, as points. Candidates that are not `legal` are left out."""
+        box = self.spec.box
+        assert box is not None
+        if actions.ndim == 3:
+            return actions
+        numbers = Discrete(self.spec.n_actions).project(actions, np.zeros_like(actions), self.legal)
+        unknown = np.full(self.last_action.shape, np.nan, np.float32)
+        aims = box.points(
+            numbers, unknown if self.intended is None else self.intended, self.victims
+        )
+        return only_where(numbers != AS_INTENDED, aims)
+
+    def as_numbers(
+        self, actions: Annotated[Actions, "row victim *dim"]
+    ) -> Annotated[Ints, "row victim"]:
+        """A proposal by number, with the nearest candidate for each point."""
+        if (box := self.spec.box) is None or actions.ndim < 3:
+            return actions
+        strikes = ~np.isnan(actions).all(axis=-1)
+        known = box.centre[self.victims] if self.intended is None else self.intended
+        start = np.broadcast_to(known, actions.shape)[strikes]
+        agents, numbers = self.victims[np.nonzero(strikes)[1]], np.full(strikes.shape, LEAVE)
+        points = box.project(actions[strikes], start, agents, 1)
+        numbers[strikes] = box.nearest(points, start, agents, 1)
+        return numbers
 
     def limited_to(self, sees: Collection[Access]) -> "View":
         """The view of an attack that sees less, for one attack to pass to another."""

@@ -13,9 +13,9 @@ import numpy as np
 from turncoat.core.arrays import Floats
 from turncoat.core.seeds import episode_seeds, uniform
 
-# The last two are worked out from the intended action, so an attacker must see that to name them.
-AS_INTENDED, NEGATED, FAR_CORNER = range(3)
-FIRST_FIXED = 3
+AS_INTENDED = 0
+# These come last. They are worked out from the intended action, so an attacker must see that.
+RELATIVE = ("the negated action", "the far corner")
 MOST_CORNERS, MOST_AXES = 32, 16
 LEVELS = {1: 9, 2: 3}  # of a grid, in a box with so few dimensions
 
@@ -23,12 +23,10 @@ LEVELS = {1: 9, 2: 3}  # of a grid, in a box with so few dimensions
 def unit_candidates(
     names: Sequence[str],
 ) -> tuple[Annotated[Floats, "action dim"], tuple[str | None, ...]]:
-    """NaN leaves a dimension as intended. The labels are None for whole points."""
+    """All but `RELATIVE`. NaN leaves a dimension as intended, and whole points have no label."""
     dims = len(names)
     kept = np.full(dims, np.nan)
-    listed: list[tuple[Floats, str | None]] = [
-        (kept, label) for label in ("as intended", "the negated action", "the far corner")
-    ]
+    listed: list[tuple[Floats, str | None]] = [(kept, "as intended")]
     listed += [(point, None) for point in _whole_points(dims)]
     if dims > 1:
         for group, end in itertools.product(

@@ -51,6 +51,11 @@ class EnvSpec:
         return self.box or Discrete(self.n_actions)
 
     @property
+    def n_blind_actions(self) -> int:
+        """Those below this number can be named without knowing what was intended."""
+        return self.box.negated if self.box else self.n_actions
+
+    @property
     def family(self) -> str:
         """The name up to its first colon or its options, such as "battle"."""
         return re.split("[:?]", self.name)[0]

@@ -12,13 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds, one_hot
-from turncoat.core.candidates import (
-    AS_INTENDED,
-    FAR_CORNER,
-    FIRST_FIXED,
-    NEGATED,
-    unit_candidates,
-)
+from turncoat.core.candidates import AS_INTENDED, RELATIVE, unit_candidates
 from turncoat.core.choices import sample
 from turncoat.core.seeds import uniform
 from turncoat.util.errors import InputError
@@ -114,12 +108,14 @@ class Box:
         zero = np.clip(0, low, high)
         if not np.isclose(targets, zero, atol=1e-6).all(axis=2).any(axis=1).all():
             targets, labels = np.concatenate([targets, zero], axis=1), (*labels, "zero")
+        self.negated, self.far_corner = len(labels), len(labels) + 1
+        targets, labels = np.hstack([targets, *[targets[:, :1]] * 2]), (*labels, *RELATIVE)
         self._targets: Annotated[Floats, "agent action dim"] = targets
         # Where an agent has fewer dimensions than another, some candidates repeat an earlier one.
         filled = np.where(self.width[:, None] > 0, np.nan_to_num(targets, nan=np.inf), 0)
         repeats = np.tril((filled[:, :, None] == filled[:, None]).all(axis=3), -1).any(axis=2)
         self.distinct: Annotated[Bools, "agent action"] = ~repeats
-        self.distinct[:, [NEGATED, FAR_CORNER]] = self.width.any(axis=1, keepdims=True)
+        self.distinct[:, self.negated :] = self.width.any(axis=1, keepdims=True)
         is_shared = (self.low == self.low[0]).all() and (self.high == self.high[0]).all()
         self.candidate_names: tuple[str, ...] = tuple(
             label or (written(targets[0, n]) if is_shared else f"{written(unit[n])} of its range")
@@ -173,8 +169,10 @@ class Box:
         """Where these candidates aim, before any strength holds them back."""
         low, high, numbers = self.low[agents], self.high[agents], numbers[..., None]
         aims = self._targets[agents, numbers[..., 0]]
-        aims = np.where(numbers == NEGATED, (low + high) - intended, aims)
-        aims = np.where(numbers == FAR_CORNER, np.where(2 * intended < low + high, high, low), aims)
+        aims = np.where(numbers == self.negated, (low + high) - intended, aims)
+        aims = np.where(
+            numbers == self.far_corner, np.where(2 * intended < low + high, high, low), aims
+        )
         return np.where(np.isnan(aims), intended, aims)
 
     def nearest(
@@ -185,7 +183,7 @@ class Box:
         strength: float,
     ) -> Annotated[Ints, "hit"]:
         """The candidates that come closest to these hits, of those that need no sight."""
-        numbers = np.arange(FIRST_FIXED, len(self.candidate_names))
+        numbers = np.arange(AS_INTENDED + 1, self.negated)
         intended, agents = intended[:, None], agents[:, None]
         reached = self.project(self.points(numbers, intended, agents), intended, agents, strength)
         gaps = (reached - points[:, None]) / np.where(self.width > 0, self.width, 1)[agents]
@@ -231,7 +229,7 @@ def without_relative(
 ) -> Annotated[Bools, "... action"]:
     """A box's candidates, less those that are worked out from the intended action."""
     legal = legal.copy()
-    legal[..., NEGATED:FIRST_FIXED] = False
+    legal[..., -len(RELATIVE) :] = False
     return legal
 
 

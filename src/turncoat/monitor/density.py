@@ -64,7 +64,8 @@ def log_likelihood(
     # With the pairs last, PyTorch vectorises over them rather than over a few dimensions.
     dims, bins = bins.shape[1], bins.T.contiguous()
     blocks = mixture.permute(1, 2, 0).contiguous().split([1] + [dims] * PER_DIM, dim=1)
-    logits, means, log_scales, low, high = *blocks[:3], blocks[3].exp(), blocks[4].exp()
+    logits, means, log_scales, low, high = blocks
+    low, high = low.exp(), high.exp()
     is_lowest, is_highest = bins == 0, bins == BINS - 1
     lower = (bins * (2 * HALF_BIN) - 1).masked_fill(is_lowest, -1e4)
     upper = ((bins + 1) * (2 * HALF_BIN) - 1).masked_fill(is_highest, 1e4)

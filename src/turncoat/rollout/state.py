@@ -81,6 +81,10 @@ def require_access(
     """Refuse an attack that needs more than the threat grants, or than there is to see."""
     if denied := [access for access in sees if not threat.allows(access)]:
         raise InputError(f"The attack needs {' and '.join(denied)}: add that to `access`.")
+    if "scores" in sees and env.spec.box:
+        raise UnsupportedError(
+            "The attack needs Q-values or logits, and a team with continuous actions has none."
+        )
     if "scores" in sees and not team.gives_scores:
         raise UnsupportedError(
             "The attack needs the team's Q-values or logits, and this team gives only actions."

@@ -100,7 +100,7 @@ class GuidedExplorer(Attack):
             else:
                 continue
             if proposal.actions is not None:
-                advice[rows] = proposal.actions[rows]
+                advice[rows] = view.as_numbers(proposal.actions)[rows]
                 steered |= rows
 
         moves = design.moves_for(advice, own.notes["legal"])
