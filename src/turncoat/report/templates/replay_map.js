@@ -3,7 +3,8 @@
 
 const [X, Y, RADIUS, HEALTH, SIDE, KIND, TARGET] = [0, 1, 2, 3, 4, 5, 6]; // a frame's fields
 const [TEAM, OPPONENT, THING] = [0, 1, 2];
-const [TRAIL_STEPS, LEAST_RADIUS, TALLEST_MAP, SPREADING_ROUNDS, LONGEST_MAP_LABEL] = [8, 10, 400, 60, 30];
+const [LEAST_RADIUS, CROSS, TALLEST_MAP] = [10, 4.5, 400]; // pixels
+const [TRAIL_STEPS, SPREADING_ROUNDS, LONGEST_MAP_LABEL] = [8, 60, 30];
 
 function draw(parent, tag, attributes = {}, text = "") {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -53,15 +54,18 @@ function badges(data, frame) {
   });
 }
 
-// Pushes overlapping units apart, within the map. Two on one spot part along a fixed direction.
+// Pushes overlapping units apart, within the map. The fallen give way to the living, and may lie
+// on one another. Two on one spot part along a fixed direction.
 function spread(units, width, height) {
   for (let round = 0; round < SPREADING_ROUNDS; round++) {
     units.forEach((a, index) => {
-      for (const b of units.slice(0, index)) {
+      for (const b of units.slice(0, index).filter((other) => a.health || other.health)) {
         const [dx, dy] = [a.x - b.x || 0.01 * Math.cos(index), a.y - b.y || 0.01 * Math.sin(index)];
         const distance = Math.hypot(dx, dy);
-        const push = Math.max(0, a.r + b.r + 2 - distance) / distance / 2;
-        [a.x, a.y, b.x, b.y] = [a.x + push * dx, a.y + push * dy, b.x - push * dx, b.y - push * dy];
+        const push = Math.max(0, a.r + b.r + 2 - distance) / distance;
+        const share = a.health && b.health ? 0.5 : Number(!a.health);
+        [a.x, a.y] = [a.x + share * push * dx, a.y + share * push * dy];
+        [b.x, b.y] = [b.x - (1 - share) * push * dx, b.y - (1 - share) * push * dy];
       }
       [a.x, a.y] = [Math.max(a.r, Math.min(width - a.r, a.x)), Math.max(a.r, Math.min(height - a.r, a.y))];
     });
@@ -78,8 +82,8 @@ function drawBody(svg, { x, y, r, health, side }, name, badge, state) {
   draw(group, "text", { "font-size": Math.max(badge.length > 2 ? 9 : 11, Math.min(16, r)) }, badge);
 }
 
-function drawFallen(svg, { x, y, side }, name, step) {
-  const cross = draw(svg, "path", { class: `fallen side-${side}`, d: `M${x - 5} ${y - 5}l10 10m0-10l-10 10` });
+function drawFallen(svg, { x, y, r, side }, name, step) {
+  const cross = draw(svg, "path", { class: `fallen side-${side}`, d: `M${x - r} ${y - r}L${x + r} ${y + r}M${x + r} ${y - r}L${x - r} ${y + r}` });
   draw(cross, "title", {}, `${name}, gone at step ${step}`);
 }
 
@@ -125,8 +129,9 @@ function mapView(svg, data, pair, episode) {
     const frames = episode.frames.slice(0, step + 1);
     const frame = frames.at(-1);
     const lastSeen = frame.map((_, index) => frames.findLastIndex((past) => past[index][HEALTH] > 0));
-    const entities = frame.map((one, index) => ({ ...placed(frames[lastSeen[index]]?.[index] ?? one), health: one[HEALTH] }));
-    const units = entities.filter((one) => one.health && one.side !== THING);
+    const fallen = (last) => ({ ...placed(last), health: 0, r: CROSS });
+    const entities = frame.map((one, index) => (one[HEALTH] ? placed(one) : fallen(frames[lastSeen[index]]?.[index] ?? one)));
+    const units = entities.filter((one) => one.side !== THING);
     spread(units, width, height);
     const labels = badges(data, frame);
     const state = (index) => (turned.get(index) <= step ? "turned" : "");

@@ -118,7 +118,7 @@ function timelineView(svg, data, pair, episode, { steps, lines, seek }) {
     draw(svg, "text", { x: x(step), y: bottom + 14, "text-anchor": "middle" }, step);
   }
   draw(svg, "text", { x: 0, y: bottom + 14 }, "Step");
-  svg.setAttribute("height", bottom + 20);
+  svg.setAttribute("viewBox", `0 0 ${right + 16} ${bottom + 20}`);
   const cursor = draw(svg, "line", { class: "cursor", y1: 22, y2: bottom });
   for (const heading of svg.querySelectorAll(".halo")) svg.append(heading); // above the cursor
   seekOnPointer(svg, (offset) => Math.round(((offset - left) / (right - left)) * steps), seek);
