@@ -14,8 +14,10 @@ from support.games import FirstActionTeam
 from support.pages import PHONE, boxes, opened
 from support.reports import made_up_audit, made_up_replays
 from turncoat.analysis.audit_results import REPLAYS_FILE, RESULTS_FILE, Audit, Replays
+from turncoat.core.options import Source
 from turncoat.envs import make_env
 from turncoat.report import write_report
+from turncoat.store.subject import open_subject
 
 REAL = FIXTURES / "audit"  # of zoo:3m-qmix, as version 0.2.0 stored it
 
@@ -206,3 +208,26 @@ def test_a_continuous_hit_shows_both_points(browser, tmp_path):
             expect(page.locator(".ending")).to_have_text(
                 ["won after 8 steps", "lost after 4 steps"]
             )
+
+
+def test_tag_marks_each_catch_and_is_headed_by_its_return(browser, tmp_path):
+    with open_subject(Source(team="zoo:tag-qmix")) as subject:
+        idle = {(step, agent): 0 for step in range(25) for agent in range(3)}
+        replays = recorded(subject.env, subject.team, idle, pairs=3)
+    write_report(audit_of(subject.spec), replays, tmp_path)
+    returns = [sum(pair.clean.rewards) for pair in replays.pairs]
+    best = replays.pairs[np.argmax(returns)]
+    catches = round(max(returns) / 30)
+    assert catches > 1
+    with opened(browser, tmp_path) as page:
+        page.get_by_text(f"Pair {np.argmax(returns) + 1}").click()
+        endings = [f"return {sum(one.rewards):.0f}" for one in (best.clean, best.attacked)]
+        expect(page.locator(".ending")).to_have_text(endings)
+        expect(page.locator(".account").first).to_contain_text(f"{catches} catches")
+        stars, first = (
+            page.locator(".map").first.locator(".catch"),
+            np.flatnonzero(best.clean.rewards)[0],
+        )
+        for step, count in (first, 0), (first + 1, best.clean.rewards[first] / 30), (25, catches):
+            page.locator("#scrubber").fill(str(step))
+            expect(stars).to_have_count(round(count))

@@ -1,7 +1,7 @@
 // The replay's controls. Step N shows the state in which the agents choose their Nth actions.
 
 const PLAY_MS = { whole: 20_000, slowestStep: 250, fastestStep: 30 };
-const MOST_HITS_LISTED = 200;
+const [MOST_HITS_LISTED, MOST_STATUS_LINES, STATUS_CHARACTER_PX] = [200, 4, 7.5];
 
 // A row of buttons, of which one is pressed. Unlike a menu, it leaves the arrow keys alone.
 function chooser(group, choose) {
@@ -19,7 +19,13 @@ function startViewer(section, data) {
   const [play, scrubber, clock, hitList] = ["#play", "#scrubber", "#clock", "#hit-list"].map(find);
   let [pair, steps, step, views, timer, lines] = [null, 0, 0, [], null, "of"];
 
+  // It keeps room for its longest text, so that nothing below it moves during play.
   function statusView(status, episode) {
+    const swap = ([, agent, intended, executed]) => `${pair.names[agent]}: intended ${intended} → executed ${executed}`;
+    const swaps = new Map();
+    for (const hit of episode.hits) swaps.set(hit[0], [swaps.get(hit[0]), swap(hit)].filter(Boolean).join("; "));
+    const longest = Math.max(0, ...[...swaps.values()].map((text) => text.length));
+    status.style.setProperty("--lines", 1 + Math.min(MOST_STATUS_LINES, Math.ceil((STATUS_CHARACTER_PX * longest) / status.clientWidth)));
     return (wanted) => {
       const now = Math.min(wanted, lengthOf(episode));
       const facts = [`Return ${brief(episode.returns[now])}`];
@@ -28,8 +34,7 @@ function startViewer(section, data) {
       const [pictured] = pictureAt(episode, now) ?? [now];
       if (pictured < now) facts.push(`picture of step ${pictured}`);
       const hits = document.createElement("b");
-      const swap = ([, agent, intended, executed]) => `${pair.names[agent]}: intended ${intended} → executed ${executed}`;
-      hits.textContent = episode.hits.filter(([at]) => at === wanted).map(swap).join("; ");
+      hits.textContent = swaps.get(wanted) ?? "";
       status.replaceChildren(facts.join(" · "), hits);
     };
   }

@@ -146,11 +146,13 @@ function mapView(svg, data, pair, episode) {
       draw(layer, "polyline", { class: `trail ${state(index)}`, points: points.map(({ x, y }) => `${x},${y}`).join(" ") });
     });
     if (!data.catches) each((one, index) => one.health && entities[frame[index][TARGET]], (one, index) => drawShot(layer, one, entities[frame[index][TARGET]]));
-    each((one) => one.health && one.side !== THING, body);
-    for (const [at, catcher] of episode.catches.filter(([at]) => at <= step)) {
+    const star = ([at, catcher]) => {
       const [one, caught] = [catcher, frames[at][catcher][TARGET]].map((index) => placed(frames[at][index] ?? frames[at][catcher]));
-      drawStar(layer, (one.x + caught.x) / 2, (one.y + caught.y) / 2, at === step ? 11 : 6);
-    }
+      drawStar(layer, (one.x + caught.x) / 2, (one.y + caught.y) / 2, at === step ? 11 : 7);
+    };
+    episode.catches.filter(([at]) => at < step).forEach(star);
+    each((one) => one.health && one.side !== THING, body);
+    episode.catches.filter(([at]) => at === step).forEach(star);
     const hits = episode.hits.filter(([at]) => at === step);
     for (const hit of hits) drawHit(layer, entities[hit[1]], hit, hits.length === 1 && units, width, height);
   };
