@@ -93,11 +93,12 @@ def _mend(audit: Audit, typed: Typed) -> Iterator[Advice]:
         typed.on_the_team("harden", out=f"{typed.out}-hardened"),
     )
     if audit.weak_link is not None and len(audit.agents) > 1:
-        others = [str(rank.agent) for rank in audit.agents if rank.agent != audit.weak_link]
+        exposed = audit.victims or range(len(audit.agent_names))
+        others = ",".join(str(agent) for agent in exposed if agent != audit.weak_link)
         yield Advice(
             f"Protect {agent_name(audit, audit.weak_link)} first.",
             "Alone, it does the most damage. This measures the team if it cannot be hit.",
-            typed.again(victims=",".join(sorted(others, key=int)), out=f"{typed.out}-protected"),
+            typed.again(victims=others, out=f"{typed.out}-protected"),
         )
     yield from _use_the_monitor(audit, count)
     levels = {level.name: level for level in audit.levels}
