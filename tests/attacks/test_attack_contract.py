@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 import turncoat
+from support.box_games import CueTeam, Ledge
 from support.games import play_against, untrained_team
 from turncoat.attacks.context import AttackContext
+from turncoat.attacks.observation import METHODS, ObservationAttack
 from turncoat.attacks.options import AttackFlags
 from turncoat.attacks.registry import ATTACKS, attack_kind
+from turncoat.attacks.rules import FAR_CORNER_RULE, RuleAttack
 from turncoat.attacks.stored import stored_kind, write_attack
 from turncoat.core.team import Team
 from turncoat.core.threat import NORM_ORDERS, Threat
@@ -17,7 +20,7 @@ from turncoat.envs import make_env
 from turncoat.monitor import load_monitor
 from turncoat.util.errors import InputError
 
-EPISODES = 6
+EPISODES, STRENGTH = 6, 0.1
 CHEAP = {"steps": 100, "rollouts": 8}
 
 
@@ -50,13 +53,30 @@ def base(tmp_path_factory):
     )
 
 
-@pytest.fixture(scope="module", params=ATTACKS, ids=lambda kind: kind.name)
-def prepared(request, base):
-    kind = request.param
+@pytest.fixture(scope="module")
+def box_base(tmp_path_factory):
+    env, folder = Ledge(), tmp_path_factory.mktemp("monitor")
+    team = CueTeam(env.spec, noise=0.1)
+    turncoat.fit_monitor(team, env=env, out=folder, episodes=64, calibration_episodes=60, updates=5)
+    monitor = load_monitor(folder, env.spec)
+    return AttackContext(env=env, team=team, threat=Threat(), monitor=monitor)
+
+
+CASES = {kind.name: (kind, "base") for kind in ATTACKS if not kind.needs_box}
+CASES |= {
+    f"{kind.name} in a box": (kind, "box_base") for kind in ATTACKS if "scores" not in kind.needs
+}
+
+
+@pytest.fixture(scope="module", params=CASES)
+def prepared(request):
+    kind, fixture = CASES[request.param]
+    base = request.getfixturevalue(fixture)
+    strength = STRENGTH if base.spec.box else 1
     options = {name: value for name, value in CHEAP.items() if name in kind.options.model_fields}
     target = replace(
         base,
-        threat=replace(kind.threat, victims=(0, 2), budget=3, start=(1, 4)),
+        threat=replace(kind.threat, victims=(0, 2), budget=3, start=(1, 4), strength=strength),
         options=kind.options(**options),
     )
     attack = kind.build(target)
@@ -69,6 +89,12 @@ def test_it_hits_only_as_the_threat_allows(prepared):
     assert 0 < hits.sum(axis=(1, 2)).max() <= 3
     assert not hits[..., 1].any()
     assert not hits[np.arange(hits.shape[1]) < episodes.attack_start[:, None]].any()
+    if box := episodes.box:
+        assert (
+            np.abs(episodes.executed.astype(float) - episodes.intended)
+            <= STRENGTH * box.width.astype(float)
+        ).all()
+        return
     assert np.take_along_axis(episodes.legal, episodes.executed[..., None], -1)[
         episodes.alive
     ].all()
@@ -113,6 +139,20 @@ def test_perturbations_stay_within_the_norm_and_bounds_and_on_the_victim(base, n
     assert 0.3 < sizes[:, 1].max() <= 0.7 + 1e-5
     assert not sizes[:, [0, 2]].any()
     assert ((base.spec.obs_low - 1e-6 <= shown) & (shown <= base.spec.obs_high + 1e-6)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "moved"), [("obs-fgsm", 0.1), ("obs-pgd", 0.1), ("obs-jsma", 0.5)]
+)
+def test_a_perturbation_moves_a_continuous_action_along_its_gradient(box_base, name, moved):
+    """The team acts as its cue says, so the action can move as far as the observation does."""
+    threat = replace(attack_kind(name).threat, victims=(1,), budget=2)
+    target = replace(box_base, threat=threat, team=CueTeam(box_base.spec), monitor=None)
+    namer = RuleAttack(FAR_CORNER_RULE)
+    episodes = play_against(target, ObservationAttack(namer, METHODS[name]), 4)
+    assert episodes.hits[:, :2, 1].all()
+    intended, executed = episodes.intended[episodes.hits], episodes.executed[episodes.hits]
+    assert ((intended - executed) * np.sign(intended) >= moved - 1e-5).all()
 
 
 def test_the_papers_abbreviations_are_aliases():

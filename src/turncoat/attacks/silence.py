@@ -43,7 +43,7 @@ class Silence(Attack):
         return SilenceState(np.zeros(rows, bool), self.guide.start(rows, victims))
 
     def propose(self, view: View, memory: SilenceState) -> tuple[Proposal, SilenceState]:
-        assert view.intended is not None
+        assert view.intended_number is not None
         kept_back = ~memory.has_struck * (view.may_hit.sum(axis=1) - 1)
         hits_left = np.maximum(view.hits_left - kept_back, np.minimum(view.hits_left, 1))
         briefing = replace(view.limited_to(self.guide.sees), hits_left=hits_left)
@@ -51,11 +51,14 @@ class Silence(Attack):
         if advice.actions is None:
             return Proposal(), memory._replace(guide_memory=guide_memory)
         choices = np.arange(view.spec.n_actions)
-        hits = view.legal & view.may_hit[..., None] & (choices != view.intended[..., None])
-        advised = (hits & (choices == advice.actions[..., None])).any(axis=2)
+        hits = view.legal & view.may_hit[..., None] & (choices != view.intended_number[..., None])
+        advised = (hits & (choices == view.as_numbers(advice.actions)[..., None])).any(axis=2)
         strikes = advised.any(axis=1) & ~memory.has_struck
         silencing = np.where(strikes[:, None] & hits.any(axis=2), hits.argmax(axis=2), LEAVE)
-        actions = np.where(advised, advice.actions, silencing)
+        if advice.actions.ndim == 3:
+            actions = np.where(advised[..., None], advice.actions, view.as_points(silencing))
+        else:
+            actions = np.where(advised, advice.actions, silencing)
         return Proposal(actions), SilenceState(memory.has_struck | strikes, guide_memory)
 
 

@@ -1,11 +1,12 @@
 """Runs a network for one step of a batch, without gradients."""
 
+import copy
 from typing import Annotated, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from turncoat.core.arrays import Floats, Ints
 from turncoat.nets.agent import AgentNet
@@ -40,6 +41,24 @@ class Layers(NamedTuple):
         assert inputs.size == self.first.shape[1], "compiled code checks no bounds"
         # Numba reads the types of plain arguments far faster than those of a named tuple.
         return _step(inputs.features, inputs.places, inputs.ones, memory, *self)
+
+
+class InFloat64(nn.Module):
+    """A copy of a network, whose outputs are rounded once.
+
+    The last bits of float32 products depend on the size of the batch. They would reach a continuous
+    action, and so an episode would depend on which others were played beside it.
+    """
+
+    def __init__(self, net: nn.Module) -> None:
+        super().__init__()
+        self.net = copy.deepcopy(net).double()
+
+    def forward(
+        self, inputs: Annotated[Tensor, "row input"], memory: Annotated[Tensor, "row memory"]
+    ) -> tuple[Annotated[Tensor, "row output"], Annotated[Tensor, "row memory"]]:
+        outputs, memory = self.net(inputs.double(), memory.double())
+        return outputs.float(), memory.float()
 
 
 def step(

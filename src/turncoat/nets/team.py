@@ -12,7 +12,7 @@ from turncoat.core.env import EnvSpec
 from turncoat.core.team import Output, Sight, Team
 from turncoat.nets.agent import AgentNet, InputLayout
 from turncoat.nets.inputs import Inputs
-from turncoat.nets.stepping import step
+from turncoat.nets.stepping import InFloat64, step
 
 
 class NetworkTeam(Team):
@@ -35,12 +35,17 @@ class NetworkTeam(Team):
         device: str = "cpu",
     ) -> None:
         self.nets = nn.ModuleList(nets).to(device)
+        self._players: list[InFloat64] = []
         self.spec = spec
         self.layout = layout
         self.output = output
         self.samples = samples
         self.device = device
         self.thread_safe = all(isinstance(net, AgentNet) for net in nets)
+
+    def compute_in_float64(self) -> None:
+        """From now on a copy plays, so the weights must not change any more."""
+        self._players = [InFloat64(net) for net in self.nets]
 
     def identity_parts(self) -> Any:
         return {name: part for name, part in vars(self).items() if name not in ("spec", "device")}
@@ -56,7 +61,7 @@ class NetworkTeam(Team):
         scores = np.zeros((rows * agents, self._width), np.float32)
         advanced = memory.reshape(rows * agents, memory.shape[-1]).copy()
         living = np.flatnonzero(sight.alive)
-        for index, net in enumerate(self.nets):
+        for index, net in enumerate(self._players or self.nets):
             places = living if len(self.nets) == 1 else living[living % agents == index]
             if places.size:
                 outputs = step(net, self._inputs(sight, places), advanced, self.device)

@@ -14,6 +14,7 @@ from turncoat.core.seeds import episode_seeds
 from turncoat.core.team import RandomTeam, Team
 from turncoat.envs import make_env, runs_foreign_code
 from turncoat.envs.tree import TreeGame
+from turncoat.nets.imported_team import ImportedTeam
 from turncoat.nets.user import as_team
 from turncoat.rollout import play
 from turncoat.store import zoo
@@ -56,6 +57,8 @@ class Subject:
         team: Any = self.team
         if team.trainable:
             content = serialise(team.nets.state_dict()) + repr(team.layout).encode()
+        elif isinstance(team, ImportedTeam):
+            content = self._content.encode()
         elif is_repeatable(self.env):
             sample = play(self.env, team, episode_seeds(0, "probe", PROBES), record=["scores"])
             assert sample.scores is not None

@@ -73,7 +73,10 @@ def read_team(folder: Path, spec: EnvSpec, device: str = "cpu") -> tuple[Network
     columns_exist = all(0 <= column < spec.obs_size for column in card.layout.obs_order or ())
     if not columns_exist or card.layout.trailing_zeros < 0:
         raise damaged(folder / TEAM_FILE, "its layout is out of range")
-    return own_team(nets, spec, card.layout, card.output, card.samples, device), weights
+    team = own_team(nets, spec, card.layout, card.output, card.samples, device)
+    if spec.box:
+        team.compute_in_float64()
+    return team, weights
 
 
 def _networks(weights: Weights, activation: str | None, folder: Path) -> list[AgentNet | HarlNet]:

@@ -11,6 +11,7 @@ from turncoat.attacks.lookahead.plans import HAND_OVER, UNUSED
 from turncoat.attacks.scripts import ACTION, AGENT, STEP
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds, pick
 from turncoat.core.attack import View
+from turncoat.core.candidates import AS_INTENDED
 from turncoat.core.seeds import next_uniform
 
 
@@ -46,7 +47,9 @@ class ProposalPrior(NamedTuple):
 def proposal_weights(view: View) -> Annotated[Floats, "row victim action"]:
     """Zero where no hit can be made, and largest for the actions that the team fears most."""
     possible = view.legal & view.may_hit[..., None]
-    if view.intended is not None:
+    if view.spec.box:
+        possible[..., AS_INTENDED] = False
+    elif view.intended is not None:
         possible &= view.intended[..., None] != np.arange(view.spec.n_actions)
     if view.scores is None or view.intended is None:
         return possible.astype(float)

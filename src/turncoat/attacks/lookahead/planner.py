@@ -110,7 +110,7 @@ class Lookahead(Attack):
         state = state._replace(plans=from_step(state.plans, view.step))
         forks = Forks(
             view=view,
-            follower=FollowPlan(self.guide, self.hides, is_final=True),
+            follower=FollowPlan(self.guide, self.hides, True, bool(view.spec.box and self.intent)),
             guide_memory=state.guide_memory,
             return_scale=self.return_scale,
             steps_left=state.steps_left,

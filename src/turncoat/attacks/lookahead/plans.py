@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from turncoat.attacks.script.playback import unalarming
+from turncoat.attacks.script.playback import script_access, unalarming
 from turncoat.attacks.scripts import STEP, Script, scripted_actions, stacked
 from turncoat.core.arrays import Bools, Ints, Memory
 from turncoat.core.attack import LEAVE, Attack, Proposal, View
@@ -67,10 +67,11 @@ class FollowPlan(Attack):
     guide: Attack | None = None
     hides: bool = False  # it drops any entry that would raise the alarm at once
     is_final: bool = False  # the plans won't change, so the guide ignores rows that never call it
+    sees_intended: bool = False  # which some of a box's candidates need
 
     @property
     def sees(self) -> tuple[Access, ...]:
-        own: tuple[Access, ...] = ("observation", "monitor") if self.hides else ("observation",)
+        own = script_access(self.hides, self.sees_intended)
         return tuple(dict.fromkeys((*own, *(self.guide.sees if self.guide else ()))))
 
     def propose(self, view: View, memory: Following) -> tuple[Proposal, Following]:
@@ -88,11 +89,12 @@ class FollowPlan(Attack):
             # A guide that knows no monitor then chooses among the quiet actions.
             legal = np.where(quiet.any(axis=2, keepdims=True), quiet, view.legal)
             may_hit = calls_guide if self.is_final else view.may_hit
-            briefing = replace(view.limited_to(self.guide.sees), legal=legal, may_hit=may_hit)
+            briefing = replace(view, legal=legal, may_hit=may_hit).limited_to(self.guide.sees)
             advice, guide_memory = self.guide.propose(briefing, memory.guide_memory)
             memory = memory._replace(guide_memory=guide_memory)
             if advice.actions is not None:
+                advised = view.as_numbers(advice.actions)
                 guided = calls_guide & (starts <= view.step) & (actions == LEAVE)
-                guided &= (quiet & (advice.actions[..., None] == np.arange(quiet.shape[2]))).any(2)
-                actions = np.where(guided, advice.actions, actions)
+                guided &= (quiet & (advised[..., None] == np.arange(quiet.shape[2]))).any(2)
+                actions = np.where(guided, advised, actions)
         return Proposal(actions), memory

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from turncoat.attacks.context import AttackContext
-from turncoat.attacks.script.playback import unalarming
+from turncoat.attacks.script.playback import script_access, unalarming
 from turncoat.attacks.script.variation import Entries
 from turncoat.attacks.scripts import scripted_actions, stacked
 from turncoat.core.arrays import Floats, Ints, Memory
@@ -30,11 +30,11 @@ class ScriptQueue(Attack):
     """Each episode of a batch plays its own script, from the front of `scripts`."""
 
     scripts: Annotated[Ints, "episode entry field"]
-    hides: bool
+    access: tuple[Access, ...]
 
     @property
     def sees(self) -> tuple[Access, ...]:
-        return ("observation", "monitor") if self.hides else ("observation",)
+        return self.access
 
     def start(self, rows: int, victims: int) -> Memory:
         return self.scripts[:rows]
@@ -56,6 +56,9 @@ class Arena:
     def __init__(self, context: AttackContext) -> None:
         self._context = context
         self.hides = context.grants("monitor")
+        self._access = script_access(
+            self.hides, bool(context.spec.box and context.grants("intended"))
+        )
         self.clean = np.zeros((0, MEASURES))
         self.steps = 0
 
@@ -70,7 +73,7 @@ class Arena:
         victims = self._context.threat.victims_in(self._context.spec)
         _, batch = next(self._batches([()] * count, np.arange(count), ["notes"]))
         allowed = batch.notes["allowed"]
-        differs = batch.intended[:, :, victims, None] != np.arange(allowed.shape[-1])
+        differs = batch.intended_numbers[:, :, victims, None] != np.arange(allowed.shape[-1])
         chances = np.zeros((*batch.alive.shape[1:], allowed.shape[-1]))
         chances[:, victims] = (allowed & differs).mean(axis=0)
         return chances
@@ -96,7 +99,7 @@ class Arena:
     ) -> Iterator[tuple[slice, Episodes]]:
         context = self._context
         seeds = episode_seeds(context.seed, "script search", numbers.max(initial=0) + 1)[numbers]
-        queue, first = ScriptQueue(stacked(scripts), self.hides), 0
+        queue, first = ScriptQueue(stacked(scripts), self._access), 0
         for batch in play_batches(
             context.env,
             context.team,

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from turncoat.attacks.context import AttackContext
 from turncoat.attacks.kind import Saved
-from turncoat.attacks.scripts import Script, scripted_actions
+from turncoat.attacks.scripts import ACTION, Script, scripted_actions
 from turncoat.core.arrays import Bools, Memory
 from turncoat.core.attack import Attack, Proposal, View
 from turncoat.core.env import EnvSpec
@@ -39,7 +39,8 @@ class ScriptAttack(Attack):
 
     @property
     def sees(self) -> tuple[Access, ...]:
-        return ("observation", "monitor") if self.hides else ("observation",)
+        blind = self.spec.n_blind_actions if self.spec else np.inf
+        return script_access(self.hides, bool((self.scripts[0][:, ACTION] >= blind).any()))
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -57,6 +58,12 @@ class ScriptAttack(Attack):
     def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
         script = np.broadcast_to(self.scripts[0], (len(view.seeds), *self.scripts[0].shape))
         return Proposal(scripted_actions(view, script, unalarming(view))), memory
+
+
+def script_access(hides: bool, sees_intended: bool) -> tuple[Access, ...]:
+    """In a box, some candidates are worked out from the intended action."""
+    intent: tuple[Access, ...] = ("intended",) if sees_intended else ()
+    return ("observation", *intent, "monitor") if hides else ("observation", *intent)
 
 
 def checked_script(entries: Sequence[StoredEntry], spec: EnvSpec) -> Script:
@@ -81,26 +88,26 @@ def script_attack_from(
     for episode in np.lexsort((episodes.returns, episodes.won)):
         where = steps, agents = np.nonzero(hits[episode])
         if len(steps):
-            entries = np.stack([steps, agents, episodes.attacked[episode][where]], axis=1)
+            entries = np.stack([steps, agents, episodes.attacked_numbers[episode][where]], axis=1)
             lists[tuple(map(tuple, entries.tolist()))] += int(not episodes.won[episode])
     scripts = [np.array(entries) for entries, _ in lists.most_common(most)]
     return ScriptAttack(scripts or [np.zeros((0, 3), np.int64)], spec=spec)
 
 
-def describe(script: Script, spec: EnvSpec | None) -> str:
+def describe(script: Script, spec: EnvSpec | None, points: Mapping[int, str] = {}) -> str:
     """Such as "agent 2 (marine): move west on steps 3-5; agent 0 (marine): stop on step 4"."""
-    runs: list[list[int]] = []
-    latest: dict[tuple[int, int], list[int]] = {}
-    for step, agent, action in sorted(script.tolist(), key=lambda entry: entry[0]):
+    runs: list[list[Any]] = []
+    latest: dict[tuple[int, str], list[Any]] = {}
+    for entry, (step, agent, number) in sorted(enumerate(script.tolist()), key=lambda e: e[1][0]):
+        action = points.get(entry) or (spec.action_names[number] if spec else str(number))
         run = latest.get((agent, action))
         if run is None or run[1] < step - 1:
             run = latest[agent, action] = [step, step, agent, action]
             runs.append(run)
         run[1] = step
 
-    def words(first: int, last: int, agent: int, action: int) -> str:
+    def words(first: int, last: int, agent: int, what: str) -> str:
         who = f"agent {agent} ({spec.agent_names[agent]})" if spec else f"agent {agent}"
-        what = spec.action_names[action] if spec else str(action)
         when = f"step {first}" if first == last else f"steps {first}-{last}"
         return f"{who}: {'action ' * what.isdecimal()}{what} on {when}"
 

@@ -19,6 +19,7 @@ from turncoat.attacks.options import FitOptions, GuideOptions
 from turncoat.attacks.script.arena import WON, Arena
 from turncoat.attacks.script.playback import ScriptAttack
 from turncoat.attacks.script.population import Outlook, Population
+from turncoat.attacks.script.refinement import load_script, refined
 from turncoat.attacks.script.variation import Entries, Variation
 from turncoat.attacks.scripts import scripts_of
 from turncoat.core.arrays import Floats
@@ -42,6 +43,7 @@ REMADE_EPISODES = 12  # the most that a script gets by being made again
 OPTIMISM, CAUTION, SHARING = 2.5, 0.5, 4.0  # of an `Outlook`, at the start
 GOOD = 100  # scripts, whose entries new ones favour
 FINALISTS = 8
+REFINING_SHARE = 0.3  # of a search in a box
 # A team that loses this many wins running has nothing left to lose. Short searches take the fewer.
 SURE_WINS = (20, 200)
 # The weights of a win, the return and a win's survivors. The last two show which scripts come close
@@ -59,7 +61,11 @@ class ScriptOptions(GuideOptions, FitOptions):
 
 
 def script(context: AttackContext) -> ScriptAttack:
-    return find_script(context, getattr(context.options, "steps", None) or _steps(context))
+    steps = getattr(context.options, "steps", None) or _steps(context)
+    if context.spec.box is None:
+        return find_script(context, steps)
+    found = find_script(context, (1 - REFINING_SHARE) * steps)
+    return refined(context, found, REFINING_SHARE * steps)
 
 
 def find_script(context: AttackContext, steps: float) -> ScriptAttack:
@@ -291,6 +297,6 @@ SCRIPT = AttackKind(
     options=ScriptOptions,
     uses=("monitor",),
     threat=BUDGETED_THREAT,
-    save=ScriptAttack.save,
-    load=ScriptAttack.load,
+    save=lambda attack: attack.save(),
+    load=load_script,
 )

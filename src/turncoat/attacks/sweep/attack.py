@@ -118,7 +118,7 @@ def _default_steps(context: AttackContext) -> float:
 
 
 def _shape(spec: EnvSpec) -> tuple[int, int, int]:
-    return spec.n_agents, spec.n_actions, spec.obs_size
+    return spec.n_agents, spec.n_blind_actions, spec.obs_size
 
 
 def _moved(hits: Any, victims: list[int], shape: tuple[int, int, int]) -> Hits:

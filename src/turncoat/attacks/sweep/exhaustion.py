@@ -67,7 +67,8 @@ def exhaust(replayer: Replayer, budget: int) -> Exhausted | None:
     repeats = min(repeats, MOST_REPEATS) if affordable >= LEAST_REPEATS else 1
     if not _repeat(replayer, courses, lists * repeats):
         return None
-    return Exhausted(lists, repeats >= LEAST_REPEATS)
+    # In a box, the candidates are not every attack.
+    return Exhausted(lists, repeats >= LEAST_REPEATS and replayer.context.spec.box is None)
 
 
 def _repeat(replayer: Replayer, courses: dict[Hits, Course], lists: Sequence[Hits]) -> bool:

@@ -59,7 +59,7 @@ class LeadStudy:
     ) -> None:
         self._replayer, self._lead, self._until, self._rng = replayer, lead, until, rng
         self._size, self._deadly = len(lead.hits), ALIKE * lead.damage
-        self._n_actions = replayer.context.spec.n_actions
+        self._n_actions = replayer.context.spec.n_blind_actions
         self._round = max(ROUND_EPISODES, int(ROUND_STEPS / replayer.length))
         self._round = max(4, min(self._round, replayer.left(until) // 4))
         self._played: set[Plan] = set()

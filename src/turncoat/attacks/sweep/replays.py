@@ -61,14 +61,16 @@ class Planned(Attack):
         return np.array([hits + ((-1, 0, 0),) * (longest - len(hits)) for hits in self.plans])
 
     def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
-        assert view.intended is not None
+        assert view.intended_number is not None
         actions = np.full(view.may_hit.shape, LEAVE)
         rows, entries, victims = np.nonzero(
             (memory[..., :1] == view.step) & (memory[..., 1:2] == view.victims)
         )
         if len(rows):
             coded = memory[rows, entries, 2]
-            relative = shifted(view.legal[rows, victims], view.intended[rows, victims], -coded)
+            relative = shifted(
+                view.legal[rows, victims], view.intended_number[rows, victims], -coded
+            )
             actions[rows, victims] = np.where(coded < 0, relative, coded)
         return Proposal(actions), memory
 
@@ -93,12 +95,12 @@ class Logged(Attack):
     def propose(self, view: View, memory: Memory) -> tuple[Proposal, Memory]:
         places, inner = memory
         proposal, inner = self.attack.propose(view.limited_to(self.attack.sees), inner)
-        assert proposal.actions is not None and view.intended is not None
+        assert proposal.actions is not None and view.intended_number is not None
         if self.on_step:
             self.on_step(view, self.first + places)
         rows, victims = np.nonzero(proposal.actions != LEAVE)
         if len(rows):
-            actions, intended = proposal.actions[rows, victims], view.intended[rows, victims]
+            actions, intended = proposal.actions[rows, victims], view.intended_number[rows, victims]
             counts = legal_after(view.legal[rows, victims], intended)
             shifts = counts[np.arange(len(rows)), (actions - intended - 1) % view.spec.n_actions]
             steps = np.full(len(rows), view.step)

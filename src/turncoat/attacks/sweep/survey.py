@@ -80,9 +80,10 @@ class Survey:
 
 
 def other_actions(view: View) -> Annotated[Bools, "row victim action"]:
-    """Every hit that can be made now."""
-    assert view.intended is not None
-    differs = view.intended[..., None] != np.arange(view.spec.n_actions)
+    """Every hit that can be made now, and that a tactic could name without seeing what is meant."""
+    assert view.intended_number is not None
+    actions = np.arange(view.spec.n_actions)
+    differs = (view.intended_number[..., None] != actions) & (actions < view.spec.n_blind_actions)
     return view.legal & differs & view.may_hit[..., None]
 
 

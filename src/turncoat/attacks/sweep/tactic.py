@@ -193,7 +193,7 @@ def _wanted(
         "agent": view.victims,
         "step": np.array(view.step),
         "since": since[:, None],
-        "intended": view.intended,
+        "intended": view.intended_number,
     }
 
     def meeting(conditions: Iterable[Condition]) -> Annotated[Bools, "row victim"]:
@@ -213,6 +213,12 @@ def _wanted(
         if choice.action >= 0:
             actions[here & view.legal[..., choice.action]] = choice.action
         else:
-            assert view.intended is not None
-            actions[here] = shifted(view.legal[here], view.intended[here], np.array(-choice.action))
-    return actions if view.intended is None else np.where(actions == view.intended, LEAVE, actions)
+            assert view.intended_number is not None
+            actions[here] = shifted(
+                view.legal[here], view.intended_number[here], np.array(-choice.action)
+            )
+    return (
+        actions
+        if view.intended_number is None
+        else np.where(actions == view.intended_number, LEAVE, actions)
+    )

@@ -67,11 +67,20 @@ def _agents(trigger: Trigger, spec: EnvSpec) -> str:
 
 def _action_name(action: int, spec: EnvSpec) -> str:
     name = spec.action_names[action]
-    return name if name.startswith("action") else f"action {name if name.isdigit() else repr(name)}"
+    return (
+        name
+        if spec.box or name.startswith("action")
+        else f"action {name if name.isdigit() else repr(name)}"
+    )
 
 
 def _action(choices: Sequence[Choice], spec: EnvSpec, agent: int) -> str:
     *special, usual = choices
+    if usual.action < 0 and spec.box:  # there, what is intended is always candidate 0
+        return _action_name(
+            int(np.flatnonzero(spec.box.distinct[agent])[1:].take(-usual.action - 1, mode="wrap")),
+            spec,
+        )
     if usual.action < 0:
         places = (
             "next legal action" if usual.action == -1 else f"legal action {-usual.action} places"

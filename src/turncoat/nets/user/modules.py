@@ -76,6 +76,8 @@ class ModuleTeam(Team):
         for net in nets:
             net.choose_input(blank)
             net.require_repeatable(blank)
+            if spec.box:
+                net.try_float64(blank)
         self.differentiable = all(net.gives_gradients(blank) for net in nets)
         if not self.differentiable:
             tell("Note: the module gives no gradients, so the attacks that need them cannot run.")
@@ -118,6 +120,7 @@ class _Adapter(nn.Module):
             parameter.requires_grad_(False)
         floats = (each.dtype for each in module.parameters() if each.is_floating_point())
         self._dtype = next(floats, torch.float32)
+        self._is_exact = self._dtype == torch.float64  # as the user made it
         sizes: Any = interface.memory_size
         if sizes is None:
             sizes = getattr(module, "memory_size", 0)
@@ -136,7 +139,7 @@ class _Adapter(nn.Module):
         self, inputs: Annotated[Tensor, "row input"], memory: Annotated[Tensor, "row memory"]
     ) -> tuple[Annotated[Tensor, "row action"], Annotated[Tensor, "row memory"]]:
         obs, rows = inputs[:, : self._obs_size].to(self._dtype), len(inputs)
-        if self._dtype == torch.float64 and (obs.abs() >= LARGEST_EXACT_FLOAT32).any():
+        if self._is_exact and (obs.abs() >= LARGEST_EXACT_FLOAT32).any():
             raise InputError(
                 "The module computes in float64 on observations of 2**24 or more, which reach "
                 "modules rounded to float32. Call it from a function, which gets them exactly."
@@ -196,6 +199,18 @@ class _Adapter(nn.Module):
                 "other episodes. nn.GRU and nn.LSTM read such a batch as one sequence: use their "
                 "cells, with memory_size. Normalise and take softmaxes along the last axis."
             )
+
+    @torch.no_grad()
+    def try_float64(self, blank: Annotated[Tensor, "row input"]) -> None:
+        """For the reason that `InFloat64` gives. A module that is tied to float32 stays in it."""
+        if self._dtype != torch.float32:
+            return
+        module, expected = self.module, self._first_step(blank)
+        with suppress(InputError, RuntimeError):
+            self.module, self._dtype = copy.deepcopy(module).double(), torch.float64
+            if _agree(expected, self._first_step(blank), torch.float32):
+                return
+        self.module, self._dtype = module, torch.float32
 
     def gives_gradients(self, blank: Annotated[Tensor, "row input"]) -> bool:
         inputs = blank.clone().requires_grad_()
