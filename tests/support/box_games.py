@@ -13,8 +13,6 @@ from turncoat.core.team import Team
 from turncoat.envs.simulator import Simulator
 from turncoat.envs.steps import blank_step
 
-WANDER = 0.2  # the largest cue
-
 
 class World(NamedTuple):
     step: np.ndarray
@@ -28,6 +26,8 @@ class Ledge(Simulator):
 
     `strain(actions, cues, step)` adds up, and the team loses once it reaches 1.
     """
+
+    wander = 0.2  # the largest cue
 
     def __init__(self, strain=lambda actions, cues, step: 0, *, agents=3, dims=2, steps=8):
         self.strain, size = strain, agents * dims + 1
@@ -65,7 +65,7 @@ class Ledge(Simulator):
 
     def _observe(self):
         step, _, cues, rng = self.world
-        cues[:] = WANDER * (2 * uniform(rng, "cues", int(step[0]), cues.shape[1:]) - 1)
+        cues[:] = self.wander * (2 * uniform(rng, "cues", int(step[0]), cues.shape[1:]) - 1)
         now = blank_step(self.spec, len(step))
         now.state[:] = np.column_stack([cues.reshape(len(cues), -1), step / self.spec.max_steps])
         now.obs[:] = now.state[:, None]
