@@ -139,6 +139,14 @@ class Env(ABC):
         """Why it cannot be forked, as a sentence that starts in lower case."""
         return None if self.can_fork else "it has no method `fork`, or `can_fork` is not set."
 
+    @property
+    def can_branch(self) -> bool:
+        return False
+
+    def branch(self, rows: Annotated[Ints, "kept"]) -> None:
+        """As `keep`, but rows may repeat. Unlike a fork, a copy makes its original's draws."""
+        raise UnsupportedError(f"{self.spec.name} cannot copy its episodes.")
+
     def visible(self) -> Annotated[Bools, "row observer subject"] | None:
         """Which teammates each agent has in sight now; None if sight is not limited."""
         return None

@@ -14,11 +14,15 @@ class Simulator(Env):
     """
 
     can_fork = True
+    can_branch = True
     is_fast = True
     world: Any
 
     def keep(self, rows: Annotated[Ints, "kept"]) -> None:
         self.world = take_rows(self.world, rows)
+
+    def branch(self, rows: Annotated[Ints, "kept"]) -> None:
+        self.keep(rows)
 
     def fork(self, rows: Annotated[Ints, "copy"], seeds: Annotated[Seeds, "copy"]) -> Self:
         forked = copy.copy(self)

@@ -168,6 +168,7 @@ class Discovery:
     def _sweep(self, batch: list[Plan]) -> None:
         replayer = self._replayer
         batch = [plan for plan in dict.fromkeys(batch) if plan not in self._done]
+        batch.sort(key=lambda plan: plan[0])  # plans on one seed share their clean steps
         self._done.update(batch)
         unusual = np.zeros((len(batch), len(replayer.features)), bool)
 

@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from turncoat.attacks.context import AttackContext
+from turncoat.attacks.sweep.prefixes import sharing_prefixes
 from turncoat.attacks.sweep.tactic import Hits, Tactic, TacticAttack, Variable, legal_after, shifted
 from turncoat.core.arrays import Floats, Ints, Memory
 from turncoat.core.attack import LEAVE, Attack, Proposal, View
@@ -271,7 +272,8 @@ class Replayer:
         for first in range(0, len(seeds), self._rows):
             rows = slice(first, first + self._rows)
             part = np.array(seeds[rows], np.uint64)
-            batch = play(self.context.env, team, part, attack=attack_for(rows), threat=threat)
+            players = sharing_prefixes(self.context.env, team, seeds[rows])
+            batch = play(*players, part, attack=attack_for(rows), threat=threat)
             self.steps += int(batch.lengths.sum())
             self.episodes += len(batch)
             yield batch

@@ -86,6 +86,16 @@ class ForeignEnvPool(Env):
         self._ask("fork", shares, forked._number, unused)
         return forked
 
+    @property
+    def can_branch(self) -> bool:
+        """With several workers, all the copies of an episode would crowd into one."""
+        return self._n_workers == 1 and self.can_fork
+
+    def branch(self, rows: Annotated[Ints, "kept"]) -> None:
+        self._ask("branch", [rows])
+        self._owners = self._owners[rows]
+        self._native_obs = take_rows(self._native_obs, rows)
+
     def native_obs(self) -> NativeObs | None:
         return self._native_obs
 

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 from typing import Annotated, Any
 
 import numpy as np
@@ -36,14 +37,14 @@ class Shard:
         self._busy: list[Game] = []
         self._idle: list[Game] = []  # filled only with the option `reuse`
         self._forks: dict[int, Shard] = {}
-        self._is_fork = False
+        self._has_copies = False
 
     def ask(self, fork: int | None, method: str, *arguments: Any) -> Any:
         """Call a method of the fork with this number, or of the shard itself."""
         return getattr(self if fork is None else self._forks[fork], method)(*arguments)
 
     def reset(self, seeds: Annotated[Seeds, "row"], needs_state: bool) -> list[Row]:
-        self.keep(np.arange(0))
+        self._release()
         self._episodes = [Episode(self._layout, int(seed), needs_state) for seed in seeds]
         with contained(), self._guard.watching():
             return [
@@ -66,8 +67,8 @@ class Shard:
 
     def keep(self, rows: Annotated[Ints, "kept"]) -> None:
         self._episodes = [self._episodes[row] for row in rows]
-        if self._is_fork:
-            return  # closing a copy might close a window that it shares with the original
+        if self._has_copies:
+            return  # closing one might close a window that it shares with the others
         kept = [episode.game for episode in self._episodes]
         self._idle += [game for game in self._busy if game not in kept]
         self._busy = kept
@@ -86,13 +87,23 @@ class Shard:
                 row: self._call("on being copied", self._episodes[row].snapshot)
                 for row in set(rows_and_seeds[:, 0].tolist())
             }
-            forked._is_fork, forked._episodes = (
+            forked._has_copies, forked._episodes = (
                 True,
                 [
                     self._call("on being copied", snapshots[row].copy, seed)
                     for row, seed in rows_and_seeds.tolist()
                 ],
             )
+
+    def branch(self, rows: Annotated[Ints, "kept"]) -> None:
+        self._has_copies, originals, self._episodes = True, self._episodes, []
+        with contained(), self._guard.watching():
+            for row, repeats in groupby(rows.tolist()):
+                self._episodes.append(originals[row])
+                if copies := list(repeats)[1:]:
+                    snapshot = self._call("on being copied", originals[row].snapshot)
+                    copy_once = partial(self._call, "on being copied", snapshot.copy, None)
+                    self._episodes += [copy_once() for _ in copies]
 
     def fork_obstacle(self) -> str | None:
         def start(seed: int) -> tuple[Episode, Row]:
@@ -109,8 +120,12 @@ class Shard:
     def close(self) -> None:
         # The results or the real error are already in, and each further hang would be as long.
         with suppress(HangError):
-            self.keep(np.arange(0))
+            self._release()
             self._close_idle()
+
+    def _release(self) -> None:
+        self._has_copies = False
+        self.keep(np.arange(0))
 
     def _lend(self, seed: int) -> Game:
         game = self._idle.pop() if self._idle else as_game(self._build(seed), self._layout.settings)
