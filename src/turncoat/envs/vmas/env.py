@@ -18,6 +18,7 @@ from turncoat.core.native import NativeActions, NativeBox, NativeSpaces, ObsPart
 from turncoat.core.spaces import Actions, Box
 from turncoat.envs.options import MAX_TIME_LIMIT, respelled, split_options, with_options
 from turncoat.envs.steps import kernel_actions
+from turncoat.envs.vmas.rows import copy_of
 from turncoat.envs.vmas.scenario import Block, Outcome, Scenario, padded_rows
 from turncoat.util.errors import InputError, one_of
 from turncoat.util.options import Options, option
@@ -103,7 +104,7 @@ class Vmas(Env):
             forked._blocks = [self._scenario.picked(self._blocks[0], rows)]
         else:
             forked._blocks = [
-                Block(copy.deepcopy(self._blocks[row].world), np.arange(1), seed[None])
+                Block(copy_of(self._blocks[row].world), np.arange(1), seed[None])
                 for row, seed in zip(rows, seeds, strict=True)
             ]
         return forked

@@ -4,12 +4,12 @@ VMAS draws a whole batch's starts from one generator. So each episode starts in 
 from its own seed, and those worlds are then joined.
 """
 
-import copy
 import functools
 import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import MethodType
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -19,12 +19,13 @@ from torch import Tensor
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.seeds import derive, episode_seeds
 from turncoat.core.spaces import Actions
-from turncoat.envs.vmas.rows import tensors_in, with_tensors
+from turncoat.envs.vmas.rows import copy_of, tensors_in, with_tensors
 from turncoat.util.errors import InputError
 
 # PyTorch rounds the rows that don't fill a vector register differently, so blocks have none.
 ROW_MULTIPLE = 32
 MARKED_ROWS = 37  # a size that only a batch's axis is likely to have
+TOUCH_MARGIN = 0.05
 KEPT_STARTS = 4096
 TRIAL_EPISODES, TRIAL_STEPS = 3, 8
 _GENERATORS = threading.Lock()  # VMAS swaps the global ones in and out
@@ -57,8 +58,10 @@ class Scenario:
             make(num_envs=1, **arguments),
             make(num_envs=MARKED_ROWS, **arguments),
         )
-        self._starter = copy.deepcopy(self.unplayed)
-        first = self._starter.reset(0)
+        for env in (self.unplayed, self._marked):
+            env.world.collides = MethodType(_may_touch, env.world)
+        self._starter = copy_of(self.unplayed)
+        first = self._starter.reset_at(0)
         if not all(isinstance(obs, Tensor) and obs.ndim == 2 for obs in first):
             raise InputError("its observations are not vectors")
         self.obs_sizes = [obs.shape[1] for obs in first]
@@ -70,11 +73,9 @@ class Scenario:
 
     def alone(self, seeds: Annotated[Seeds, "row"]) -> tuple[list[Block], Outcome]:
         """A block for each episode."""
-        blocks = [Block(copy.deepcopy(self.unplayed), np.arange(1), seed[None]) for seed in seeds]
+        blocks = [Block(copy_of(self.unplayed), np.arange(1), seed[None]) for seed in seeds]
         with _GENERATORS:
-            starts = [
-                self._padded(b.world.reset(_short(s))) for b, s in zip(blocks, seeds, strict=True)
-            ]
+            starts = [self._reset(b.world, _short(s)) for b, s in zip(blocks, seeds, strict=True)]
         return blocks, _opening(np.concatenate(starts))
 
     def joined(self, seeds: Annotated[Seeds, "row"]) -> tuple[list[Block], Outcome]:
@@ -150,8 +151,13 @@ class Scenario:
 
     def _draw_start(self, seed: int) -> tuple[Floats, list[Any]]:
         with _GENERATORS:
-            obs, tensors = self._padded(self._starter.reset(seed)), tensors_in(self._starter)
+            obs, tensors = self._reset(self._starter, seed), tensors_in(self._starter)
             return obs, [tensors[place].numpy().copy() for place in self._places]
+
+    def _reset(self, lone: Any, seed: int) -> Annotated[Floats, "1 agent obs"]:
+        lone.seed(seed)
+        # Sampling's reset of one row is the same, and hundreds of times as fast.
+        return self._padded(lone.reset_at(0) if self.name == "sampling" else lone.reset())
 
     def _generators(self) -> tuple[Any, ...]:
         of_torch, of_numpy, of_python = self._state
@@ -162,6 +168,20 @@ class Scenario:
         for agent, own in enumerate(obs):
             padded[:, agent, : own.shape[1]] = own.numpy()
         return padded
+
+
+def _may_touch(world: Any, first: Any, second: Any) -> bool:
+    """Replaces VMAS's test, which skips a pair unless its outer circles overlap in some row.
+
+    Lines repel, and some scenarios count a collision, from slightly further off. So there a row
+    would get that force or penalty only when another row happened to be closer.
+    """
+    pair = first, second
+    if first is second or not (first.collides(second) and second.collides(first)):
+        return False
+    reach = sum(each.shape.circumscribed_radius() for each in pair) + TOUCH_MARGIN
+    can_move = any(each.movable or each.rotatable for each in pair)
+    return can_move and bool(((first.state.pos - second.state.pos).norm(dim=-1) <= reach).any())
 
 
 def padded_rows(rows: int) -> int:
