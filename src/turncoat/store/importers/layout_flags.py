@@ -41,6 +41,7 @@ FLAGS: dict[str, tuple[str, object]] = {
     "repeat-first-frame": ("repeats_first_frame", True),
     "as-observed": ("as_observed", True),
     **{name: ("activation", name) for name in ACTIVATIONS},
+    "no-squash": ("squash", "identity"),
     **{f"squash-{name}": ("squash", name) for name in ("sigmoid", "tanh", "softmax")},
 }
 

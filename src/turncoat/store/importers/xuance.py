@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from turncoat.core.env import EnvSpec
 from turncoat.nets.layered import Layer
-from turncoat.store.importers.configs import first_config
+from turncoat.store.importers.configs import first_config, read_config
 from turncoat.store.importers.describe import (
     Actor,
     SavedTeam,
@@ -39,7 +39,8 @@ ALGORITHMS = (
     *("IPPO", "MAPPO", "IDDPG", "MADDPG", "ITD3", "MATD3", "ISAC", "MASAC"),
 )
 ACTIVATIONS = ("relu", "leaky-relu", "tanh", "sigmoid", "elu")
-SQUASHES = ("sigmoid", "tanh", "softmax")
+SQUASHES = ("sigmoid", "tanh", "softmax", "identity")
+NEWEST_CHECKED = (1, 4, 4)
 
 
 class XuanceConfig(BaseModel):
@@ -51,6 +52,10 @@ class XuanceConfig(BaseModel):
     activation: str | None = None
     activation_action: str | None = None
     normalize: str | None = None
+
+
+class MetaData(BaseModel):
+    xuance_version: str = ""
 
 
 def detect(file: Path) -> bool:
@@ -85,7 +90,7 @@ def read(file: Path, spec: EnvSpec, stated: LayoutFlags) -> SavedTeam:
     if is_continuous is None or is_gaussian or head != "actor":
         is_continuous = is_gaussian or (head == "actor" and bool(spec.box))
     activation = stated.get("activation") or config.activation
-    squash = (stated.get("squash") or config.activation_action) if is_continuous else "identity"
+    squash = (stated.get("squash") or _squash(file, config)) if is_continuous else "identity"
     if not activation or not squash:
         raise _question(file, stated, activation, squash)
     activation = activation_named(activation, file, NAME)
@@ -144,10 +149,23 @@ def _weights(file: Path) -> Weights:
     return {name.replace(".module.", "."): tensor for name, tensor in saved.items()}
 
 
-def _config(file: Path) -> XuanceConfig:
+def _squash(file: Path, config: XuanceConfig) -> str | None:
+    """In every release that writes a config.json, MAPPO builds its actor without the setting."""
+    if config.agent != "MAPPO":
+        return config.activation_action
+    notes = _run_folder(file) / "meta_data.json"
+    version = read_config(MetaData, notes).xuance_version if notes.is_file() else ""
+    numbers = tuple(map(int, re.findall(r"\d{1,9}", version)[:3]))
+    return "identity" if numbers <= NEWEST_CHECKED else None
+
+
+def _run_folder(file: Path) -> Path:
     folder = file.resolve().parent
-    folders = [folder, *[folder.parent] * (folder.name == "best_model")]
-    return first_config(XuanceConfig, *folders) or XuanceConfig()
+    return folder.parent if folder.name == "best_model" else folder
+
+
+def _config(file: Path) -> XuanceConfig:
+    return first_config(XuanceConfig, file.resolve().parent, _run_folder(file)) or XuanceConfig()
 
 
 def _question(
@@ -158,5 +176,6 @@ def _question(
     return layout_question(
         file,
         [(stated | first | last, "") for first in firsts for last in lasts],
-        "\nThese are the run's activation and activation_action, which no config.json gives.",
+        "\nThese are the run's activation and activation_action. MAPPO ignores the second, at least "
+        "from XuanCe 1.3.2 to 1.4.4: there it is no-squash.",
     )
