@@ -1,7 +1,7 @@
 """Our simulators as PettingZoo parallel environments, for training with other libraries."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from gymnasium import spaces
@@ -9,6 +9,7 @@ from pettingzoo import ParallelEnv
 
 from turncoat.core.arrays import Floats
 from turncoat.core.env import Env
+from turncoat.core.spaces import Actions
 from turncoat.envs.names import make_env
 
 ByAgent = dict[str, Any]
@@ -19,7 +20,8 @@ class ExportedEnv(ParallelEnv):
 
     The dead stay in `agents` until the end, with only their no-op legal, so that they share in
     what the team earns later. Infos hold `action_mask`, `alive` and, where there are wins, `won`.
-    An illegal action is replaced by the first legal one, since many libraries ignore masks.
+    An illegal action is replaced by the first legal one, since many libraries ignore masks. A
+    continuous one is clipped to its box, and has no mask.
     """
 
     def __init__(self, env: Env) -> None:
@@ -33,7 +35,9 @@ class ExportedEnv(ParallelEnv):
         self.agents: list[str] = []
         self.observation_spaces = self._by_agent(map(spaces.Box, spec.obs_low, spec.obs_high))
         self.action_spaces = self._by_agent(
-            spaces.Discrete(spec.n_actions) for _ in self.possible_agents
+            map(spaces.Box, spec.box.low, spec.box.high)
+            if spec.box
+            else (spaces.Discrete(spec.n_actions) for _ in self.possible_agents)
         )
         self.state_space = spaces.Box(-np.inf, np.inf, (spec.state_size,))
         self._rng = np.random.default_rng()
@@ -56,11 +60,7 @@ class ExportedEnv(ParallelEnv):
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         if not self.agents:
             raise RuntimeError("No episode is running. Call reset() first.")
-        joint = np.array([int(actions[agent]) for agent in self.agents])
-        legal = self._now.legal[0]
-        if not ((joint >= 0) & (joint < legal.shape[1])).all():
-            raise ValueError(f"Actions run from 0 to {legal.shape[1] - 1}, not {joint.tolist()}.")
-        joint = np.where(legal[np.arange(len(joint)), joint], joint, legal.argmax(axis=1))
+        joint = self._joint([actions[agent] for agent in self.agents])
         now = self._now = self.batched.step(joint[None])
         shared = (now.reward.astype(float) / len(joint), now.terminated, now.truncated)
         rewards, terminated, truncated = (dict.fromkeys(self.agents, x.item()) for x in shared)
@@ -74,12 +74,27 @@ class ExportedEnv(ParallelEnv):
     def close(self) -> None:
         self.batched.close()
 
+    def _joint(self, actions: list[Any]) -> Annotated[Actions, "agent *dim"]:
+        if box := self.batched.spec.box:
+            points = np.array(actions, np.float32)
+            if points.shape != box.low.shape or np.isnan(points).any():
+                raise ValueError(f"Each action must be {box.dims} numbers, not {points.tolist()}.")
+            return box.clip(points)
+        joint, legal = np.array([int(action) for action in actions]), self._now.legal[0]
+        if not ((joint >= 0) & (joint < legal.shape[1])).all():
+            raise ValueError(f"Actions run from 0 to {legal.shape[1] - 1}, not {joint.tolist()}.")
+        return np.where(legal[np.arange(len(joint)), joint], joint, legal.argmax(axis=1))
+
     def _infos(self) -> ByAgent:
         now = self._now
         outcome = {"won": bool(now.won[0])} if self.batched.spec.has_wins else {}
+        is_discrete = self.batched.spec.box is None
+        masks = [
+            {"action_mask": own.astype(np.int8)} if is_discrete else {} for own in now.legal[0]
+        ]
         return self._by_agent(
-            {"action_mask": legal.astype(np.int8), "alive": bool(alive), **outcome}
-            for legal, alive in zip(now.legal[0], now.alive[0], strict=True)
+            {**mask, "alive": bool(alive), **outcome}
+            for mask, alive in zip(masks, now.alive[0], strict=True)
         )
 
     def _by_agent(self, values: Any) -> ByAgent:

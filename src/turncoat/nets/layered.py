@@ -150,17 +150,17 @@ def _module(layer: Layer, weights: Mapping[str, Tensor]) -> nn.Module:
     def shape(name: str) -> torch.Size:
         return weights[layer.source.format(name)].shape
 
-    has_bias = any(layer.source.format(name) in weights for name in ("bias", "bias_ih"))
     module: nn.Module
     with torch.device("meta"):
         if layer.kind == "linear":
             outputs, inputs = shape("weight")
-            module = nn.Linear(inputs, outputs, has_bias)
+            module = nn.Linear(inputs, outputs)
         elif layer.kind == "norm":
             [size] = shape("weight")
             module = nn.LayerNorm(size)
         else:
             (_, inputs), (_, hidden) = shape("weight_ih"), shape("weight_hh")
+            has_bias = layer.source.format("bias_ih") in weights
             module = (nn.GRUCell if layer.kind == "gru" else nn.LSTMCell)(inputs, hidden, has_bias)
     own = {name: weights[layer.source.format(name)] for name in module.state_dict()}
     copies = {name: tensor.float().contiguous().clone() for name, tensor in own.items()}

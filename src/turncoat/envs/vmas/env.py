@@ -25,6 +25,10 @@ from turncoat.util.options import Options, option
 from turncoat.util.progress import tell
 
 VMAS_SPELLINGS = {"continuous_actions": "continuous", "max_steps": "time_limit"}
+SET_BY_US = (
+    *("scenario", "num_envs", "device", "seed", "wrapper", "wrapper_kwargs", "dict_spaces"),
+    *("multidiscrete_actions", "grad_enabled", "terminated_truncated"),
+)
 LONE_BATCH_LIMIT = 64
 
 
@@ -133,6 +137,8 @@ def make_vmas(variant: str) -> Vmas:
     arguments = {
         key: given.pop(key) for key in sorted(given) if key not in VmasOptions.model_fields
     }
+    if reserved := [key for key in arguments if key in SET_BY_US]:
+        raise InputError(f"turncoat sets VMAS's {reserved[0]} itself. Drop it from the name.")
     options = VmasOptions(**given)
     changed = options.model_dump(exclude_defaults=True, exclude={"clamp_actions"}) | arguments
     full_name = with_options(f"vmas:{name}", changed)

@@ -109,7 +109,7 @@ def import_team(
     stated = parse_layout(layout)
     prey_is_open = opponent is None and has_own_prey(spec)
     with _explaining_faults():
-        file, found = _identify(Path(path))
+        file, found = _identify(Path(path), spec)
         try:
             loaded = found.load(file, spec, stated, device)
         except OpenLayoutError as error:
@@ -119,10 +119,10 @@ def import_team(
     return loaded
 
 
-def _identify(path: Path) -> tuple[Path, CheckpointFormat]:
+def _identify(path: Path, spec: EnvSpec | None = None) -> tuple[Path, CheckpointFormat]:
     names = [known.file_name for known in FORMATS.values()]
     file = find_checkpoint(path, [name for name in names if "*" not in name])
-    file = file or _only_team_in(path, [name for name in names if "*" in name])
+    file = file or _only_team_in(path, [name for name in names if "*" in name], spec)
     if file is None:
         raise _no_team_in(
             path, f"{path} holds no team.json, and no checkpoint that turncoat knows."
@@ -134,11 +134,12 @@ def _identify(path: Path) -> tuple[Path, CheckpointFormat]:
     raise UnknownFormatError(f"{file} holds {', '.join(map(str, keys)) or 'no weights'}")
 
 
-def _only_team_in(folder: Path, patterns: list[str]) -> Path | None:
-    files = [*itertools.islice(filter(_format_of, files_like(folder, patterns)), MAX_LISTED + 1)]
-    if len(files) > 1:
+def _only_team_in(folder: Path, patterns: list[str], spec: EnvSpec | None) -> Path | None:
+    found = filter(_format_of, files_like(folder, patterns))
+    files = [*itertools.islice(found, max(MAX_LISTED, spec.n_agents if spec else 0) + 1)]
+    if len(files) > 1 and not onnx.are_one_team(files, spec):
         raise several(folder, "several checkpoints", files)
-    if files:
+    if len(files) == 1:
         tell(f"Using {files[0]}.")
     return files[0] if files else None
 

@@ -77,7 +77,7 @@ def read(file: Path, spec: EnvSpec, stated: LayoutFlags) -> SavedTeam:
         raise UnknownVariantError(file, NAME, f"the model {run.network}")
     if run.environment_name not in ("vmas", "pettingzoo") and spec.family in ("battle", "smac"):
         raise UnknownVariantError(file, NAME, f"a task of {run.environment_name}")
-    activation = _activation(file, run)
+    activation = _activation(file, run, stated)
     content = read_torch_file(file)
     assert isinstance(content, dict)
     actors = {
@@ -99,14 +99,16 @@ def read(file: Path, spec: EnvSpec, stated: LayoutFlags) -> SavedTeam:
     )
 
 
-def _activation(file: Path, run: Hparams) -> str:
+def _activation(file: Path, run: Hparams, stated: LayoutFlags) -> str:
     settings = {key.removeprefix("mlp_"): value for key, value in run.network_config.items()}
     for key in ("activation_kwargs", "norm_class"):
         if settings.get(key):
             raise UnknownVariantError(file, NAME, f"{key}={settings[key]}")
     if not str(layer := settings.get("layer_class")).endswith("linear.Linear'>"):
         raise UnknownVariantError(file, NAME, f"layer_class={layer}")
-    return activation_named(str(settings.get("activation_class")), file, NAME)
+    return stated.get("activation") or activation_named(
+        str(settings.get("activation_class")), file, NAME
+    )
 
 
 def _weights(loss: object, network: str, file: Path) -> Weights:

@@ -21,7 +21,7 @@ from turncoat.store.importers.describe import (
     unstacked,
 )
 from turncoat.store.importers.layout_flags import LayoutFlags, layout_question
-from turncoat.store.importers.run_envs import RunEnv
+from turncoat.store.importers.run_envs import RunEnv, task_of
 from turncoat.store.weights import Weights, read_weights
 from turncoat.util.torch_files import as_state_dict
 
@@ -30,6 +30,11 @@ PARAMETER = re.compile(r"(?:(?:agent|actor),)?(?:params,)?(\w+_\d+,.+|log_std)")
 CELL = "ScannedRNN_0,GRUCell_0"
 # JaxMARL's names for mpe2's arguments.
 ARGUMENTS = {"num_agents": "N", "max_steps": "max_cycles", "local_ratio": "local_ratio"}
+# The tasks that play as mpe2's do, step for step.
+TASKS = (
+    *("simple", "simple_spread", "simple_speaker_listener", "simple_reference"),
+    *("simple_adversary", "simple_push", "simple_tag"),
+)
 
 
 class JaxmarlConfig(BaseModel):
@@ -49,8 +54,8 @@ def detect(file: Path) -> bool:
 def run_env(file: Path) -> RunEnv | None:
     """Without a config, the baselines' folders and files are named after the environment."""
     config, place = _config(file), "/".join(file.resolve().parts[-2:])
-    if not (task := re.search(r"MPE_(simple[a-z_]*_v\d)", config.ENV_NAME or place)):
-        other = re.search(r"(?i)\w*smax|overcooked|hanabi", place)
+    if not (task := re.search(rf"MPE_((?:{'|'.join(TASKS)})_v\d)", config.ENV_NAME or place)):
+        other = re.search(r"(?i)\w*smax|overcooked|hanabi|MPE_[a-z_]+v\d", place)
         label = config.ENV_NAME or (other and other[0])
         return RunEnv.elsewhere(f"JaxMARL's {label}") if label else None
     given = dict(config.ENV_KWARGS or {})
@@ -64,6 +69,9 @@ def run_env(file: Path) -> RunEnv | None:
 
 
 def read(file: Path, spec: EnvSpec, stated: LayoutFlags) -> SavedTeam:
+    family, _, task = task_of(spec.name).partition(":")
+    if family == "mpe2" and task not in TASKS:
+        raise UnknownVariantError(file, NAME, f"its own {task}, which is not known to be mpe2's")
     saved = as_state_dict(read_weights(file), file)
     weights = {found[1]: saved[name] for name in saved if (found := PARAMETER.fullmatch(name))}
     others = [name for name in weights if not re.match(rf"Dense_\d+,|{CELL},", name)]
@@ -85,7 +93,7 @@ def read(file: Path, spec: EnvSpec, stated: LayoutFlags) -> SavedTeam:
         is_known = has_critic or re.search("vdn|iql|qmix", algorithm) or stated.get("output") == "q"
     if not is_known:
         raise UnknownVariantError(file, NAME, layers_in(list(weights)))
-    activation = "relu"
+    activation = stated.get("activation", "relu")
     if is_policy and not is_recurrent:
         if not (named := stated.get("activation") or config.ACTIVATION):
             answers = [(stated | {"activation": name}, "") for name in ("tanh", "relu")]

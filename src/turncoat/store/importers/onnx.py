@@ -24,6 +24,12 @@ def detect(file: Path) -> bool:
     return file.suffix.casefold() == ".onnx"
 
 
+def are_one_team(files: list[Path], spec: EnvSpec | None) -> bool:
+    """Whether they lie together and bear the agents' names, or could while no env is known."""
+    are_agents = spec is None or {file.stem for file in files} == set(spec.agent_names)
+    return are_agents and all(map(detect, files)) and len({file.parent for file in files}) == 1
+
+
 def load(file: Path, spec: EnvSpec, stated: LayoutFlags, device: str) -> Team:
     files = [file.parent / f"{name}{file.suffix}" for name in spec.agent_names]
     if file not in files:

@@ -73,9 +73,9 @@ def read(file: Path, spec: EnvSpec, stated: LayoutFlags) -> SavedTeam:
     layers = _layers(weights, activation_named(named, file, NAME))
     if "actor.mu.0.weight" in weights and not module.endswith("td3.policies"):  # SAC with gSDE
         limit = options.get("clip_mean", SAC_CLIP_MEAN)
-        layers.append(
-            Layer("clamp", arguments=(-limit, limit) if type(limit) in (int, float) else (0, 0))
-        )
+        if type(limit) not in (int, float) or not limit > 0:
+            raise UnknownVariantError(file, NAME, f"clip_mean={limit}")
+        layers.append(Layer("clamp", arguments=(-limit, limit)))
     is_box = _kind(acted) == "Box"
     return SavedTeam(
         framework=NAME,

@@ -176,6 +176,6 @@ def _question(
     return layout_question(
         file,
         [(stated | first | last, "") for first in firsts for last in lasts],
-        "\nThese are the run's activation and activation_action. MAPPO ignores the second, at least "
-        "from XuanCe 1.3.2 to 1.4.4: there it is no-squash.",
+        "\nThese are the run's activation and activation_action. MAPPO ignores the second, at "
+        "least from XuanCe 1.3.2 to 1.4.4: there it is no-squash.",
     )
