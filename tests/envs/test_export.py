@@ -6,6 +6,7 @@ from turncoat.envs import make_env
 from turncoat.envs.export import parallel_env
 
 NAMES = ["battle:3m", "battle:MMM", "tag", "tag:mpe2", "foraging", "tree:1", "tree:matrix"]
+NAMES += ["spread", "spread?continuous=true"]
 
 
 @pytest.mark.filterwarnings("error")
@@ -59,3 +60,15 @@ def test_an_illegal_action_is_the_first_legal_one_and_nonsense_is_refused():
         state_after(9)
     with pytest.raises(RuntimeError, match="reset"):
         parallel_env("tag").step({})
+
+
+def test_a_continuous_action_is_clipped_and_nonsense_is_refused():
+    def state_after(*action):
+        env = parallel_env("spread?continuous=true")
+        env.reset(seed=0)
+        env.step(dict.fromkeys(env.agents, action))
+        return env.state().tolist()
+
+    assert state_after(0, 9, -9, 0, 0) == state_after(0, 1, 0, 0, 0) != state_after(0, 0.5, 0, 0, 0)
+    with pytest.raises(ValueError, match="5 numbers"):
+        state_after(0, 1)

@@ -31,7 +31,14 @@ def test_bad_options_are_refused():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "env", ["tag", "foraging", "pettingzoo:mpe2.simple_spread_v4", "pettingzoo:classic/rps-v2"]
+    "env",
+    [
+        "tag",
+        "foraging",
+        "vmas:balance",
+        "pettingzoo:mpe2.simple_spread_v4",
+        "pettingzoo:classic/rps-v2",
+    ],
 )
 def test_an_env_plays(env):
     assert result_of("evaluate", "random", "--env", env, "--episodes", 4)["episodes"] == 4
