@@ -82,6 +82,7 @@ class Findings(Record):
     fingerprint: str
     env: str
     env_version: str
+    is_trainable: bool | None = None  # whether `harden` takes it; None in format version 1
     agent_names: list[str]
     action_names: list[str]
 

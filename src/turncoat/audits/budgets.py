@@ -57,6 +57,8 @@ def bisect(curve: Curve, entry: SuiteEntry, holds: int, probes: Sequence[int]) -
 
     def breaks(budget: int) -> bool:
         trial = attempt(curve.trials, entry, budget)
+        if trial.is_dear and curve.select(budget) is trial:
+            curve.measure(trial)
         while curve.separate(trial, ()):
             pass
         return curve.seems_broken(trial)
@@ -84,6 +86,12 @@ def _unconfirmed(curve: Curve) -> Trial | None:
         if curve.is_broken(trial) or budget >= trials.preset.budgets[-1]:
             return None
         went_on = any(one.budget == budget + 1 for one in trials.of(trial.name))
-        if curve.seems_broken(trial) and not went_on:
+        if curve.seems_broken(trial) and not (went_on or _is_spared(curve, trial)):
             return trial
     return None
+
+
+def _is_spared(curve: Curve, trial: Trial) -> bool:
+    """Whether it is dear, and another attack already breaks the team with one hit more."""
+    following = curve.chosen().get(trial.budget + 1)
+    return trial.is_dear and following is not None and curve.is_broken(following)

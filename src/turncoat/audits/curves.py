@@ -42,12 +42,14 @@ class Curve:
         return dict(sorted(found.items()))
 
     def estimate(self) -> int | None:
-        """Hits to break, going by the selection episodes, for deciding what to try next."""
+        """Hits to break as it seems so far, for deciding what to try next."""
         ranked = self.by_budget().items()
         return next((budget for budget, (best, *_) in ranked if self.seems_broken(best)), None)
 
     def seems_broken(self, trial: Trial) -> bool:
-        return self.trials.margin(trial, SELECTION, self.unseen).is_broken
+        is_measured = trial.is_dear and trial.count(REPORTED) > trial.count(SELECTION)
+        purpose = REPORTED if is_measured else SELECTION
+        return self.trials.margin(trial, purpose, self.unseen).is_broken
 
     def is_broken(self, trial: Trial) -> bool:
         return self.trials.margin(trial, REPORTED, self.unseen).is_broken
@@ -67,7 +69,7 @@ class Curve:
         """A budget is an upper limit, so where more hits did worse, the attack with fewer stays."""
         shown, breaking = dict[int, Trial](), self.first_break()
         for budget, trial in self.chosen().items():
-            best = min([*shown.values(), trial][-2:][::-1], key=self._standing)
+            best = min([*shown.values(), trial][-2:][::-1], key=self.standing)
             shown[budget] = trial if trial is breaking else best
         return shown
 
@@ -91,12 +93,13 @@ class Curve:
             return not trials.margin(trial, SELECTION, self.unseen).is_clear
 
         near = [best, *[other for other in others if is_near(other)][:MOST_RIVALS]]
-        # A dear attack gets more only where the break is in doubt.
-        worth = [one for one in near if is_open(one) or (len(near) > 1 and not one.is_dear)]
+        worth = [one for one in near if not one.is_dear and (len(near) > 1 or is_open(one))]
+        # A dear attack that leads will be measured anyway. One that trails may yet be the break.
+        worth += [one for one in near[1:] if one.is_dear and is_open(one)]
         most = {one: int(trials.full(one) * (0.5 if one.is_dear else 2)) for one in worth}
         short = [one for one in worth if one.count(SELECTION) < most[one]]
         for trial in short:
-            trials.extend(trial, SELECTION, min(2 * trial.count(SELECTION), most[trial]))
+            trials.extend(trial, SELECTION, min(trials.next_look(trial, SELECTION), most[trial]))
         return bool(short)
 
     def settle(self) -> None:
@@ -107,21 +110,23 @@ class Curve:
             if budget <= (estimate or budget) and not trial.is_dear:
                 trials.extend(trial, REPORTED, trials.full(trial))
         for budget in self.by_budget():
-            trial = self.select(budget)
-            most = trials.full(trial) * (DEAR_PATIENCE if trial.is_dear else PATIENCE)
-            trials.extend(
-                trial, REPORTED, trials.first(trial) if trial.is_dear else trials.full(trial)
-            )
-            while (count := trial.count(REPORTED)) < most:
-                if trials.margin(trial, REPORTED, self.unseen).is_clear:
-                    break
-                trials.extend(trial, REPORTED, min(2 * count, most))
+            self.measure(trial := self.select(budget))
             if self.is_broken(trial):
                 return
 
-    def _standing(self, trial: Trial) -> float:
+    def measure(self, trial: Trial) -> None:
+        """More reported episodes, until it is clear whether the team breaks, or too many."""
+        trials = self.trials
+        most = trials.full(trial) * (DEAR_PATIENCE if trial.is_dear else PATIENCE)
+        trials.extend(trial, REPORTED, (trials.first if trial.is_dear else trials.full)(trial))
+        while trial.count(REPORTED) < most:
+            if trials.margin(trial, REPORTED, self.unseen).is_clear:
+                return
+            trials.extend(trial, REPORTED, min(trials.next_look(trial, REPORTED), most))
+
+    def standing(self, trial: Trial) -> float:
         return self.trials.standing(trial, self.unseen)
 
     def _rank(self, trial: Trial) -> tuple[float, int, bool]:
         is_aimed = trial.victims != self.trials.victims
-        return self._standing(trial), LEVELS.index(trial.level), is_aimed
+        return self.standing(trial), LEVELS.index(trial.level), is_aimed

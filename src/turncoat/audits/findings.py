@@ -58,6 +58,7 @@ class FindingsBuilder:
                 "fingerprint": subject.fingerprint,
                 "env": spec.name,
                 "env_version": spec.version,
+                "is_trainable": subject.team.trainable,
                 "agent_names": spec.agent_names,
                 "action_names": spec.action_names,
                 "measure": trials.criterion.measure,
@@ -150,7 +151,7 @@ class FindingsBuilder:
             threat=replace(card.threat, budget=budget or trial.budget),
             sees=card.sees,
             settings=card.settings | carried,
-            is_rule=trial.entry is not None and trial.entry.phase == "rule",
+            is_rule=trial.phase == "rule",
             performance=self._performance(trial),
             is_broken=margin.is_broken,
             is_borderline=not (margin.holds or margin.fails),
@@ -212,7 +213,11 @@ class FindingsBuilder:
         if card is None or self._clean.alarms is None:
             return None
         hiding = (trial for trial in self._reported if trial.hides)
-        watching = [one for one in hiding if "monitor" in one.played(REPORTED).card.sees]
+        watching = [
+            one
+            for one in hiding
+            if not (one.entry and one.entry.is_users) or "monitor" in one.played(REPORTED).card.sees
+        ]
         return MonitorResults(
             score=card.score,
             threshold=card.threshold,

@@ -14,8 +14,9 @@ from turncoat.audits.budgets import (
     top_budget,
 )
 from turncoat.audits.curves import Curve
+from turncoat.audits.learners import Fit, start_fit, try_fit
 from turncoat.audits.ranking import attack_each_agent
-from turncoat.audits.sizing import size_by_clean_play
+from turncoat.audits.sizing import size_by_clean_play, starts_alike
 from turncoat.audits.suite import (
     FALSE_ALARM_RATE,
     LEVELS,
@@ -30,7 +31,7 @@ from turncoat.audits.tasks import demonstrate
 from turncoat.audits.trials import REPORTED, SELECTION, Trial, Trials
 from turncoat.jobs import tasks
 from turncoat.jobs.keys import Job
-from turncoat.jobs.runner import LATER
+from turncoat.jobs.runner import LATER, SOON
 from turncoat.monitor.settings import MonitorSettings
 from turncoat.monitor.storage import MONITOR_FILE, MonitorCard
 from turncoat.util.errors import UnsupportedError
@@ -38,8 +39,6 @@ from turncoat.util.progress import tell
 
 MONITOR_EFFORT = 0.5
 REFINING = 0.5  # of a search's effort
-
-Fits = dict[SuiteEntry, tuple[int, Job | None]]  # each with the largest budget that it is for
 
 
 class Schedule:
@@ -57,6 +56,7 @@ class Schedule:
         self._budgets = trials.preset.budgets
         self._whole = Curve(trials, lambda trial: access.counts(trial.level))
         self._provisional: int | None = None
+        self._starts_alike = False
 
     def begin(self) -> None:
         """The least that a verdict needs: the clean team, a random one, and one attack."""
@@ -74,10 +74,12 @@ class Schedule:
                 break
         self._show_progress()
         yield "searching"
+        self._starts_alike = starts_alike(self.trials.subject)
         self._search()
         yield "fitting the monitor and the attackers"
         fits = self._start_fits(hides=False)
         self._watch(monitor)
+        hiding_fits = self._start_fits(hides=True) if self.trials.monitor else []
         self._cover(fits)
         yield "planning"
         self._plan()
@@ -88,7 +90,7 @@ class Schedule:
             self.has_ranked = True
         if self.trials.monitor:
             yield "hiding from the monitor"
-            self._hide()
+            self._hide(hiding_fits)
         yield "measuring"
         self._settle()
 
@@ -142,8 +144,7 @@ class Schedule:
                 attempt(trials, entry, budget, job)
 
     def _can_restart(self, entry: SuiteEntry) -> bool:
-        trials = self.trials
-        return entry.restarts > 0 and trials.subject.env.is_fast and trials.preset.effort >= 1
+        return entry.restarts > 0 and self._starts_alike and self.trials.preset.effort >= 1
 
     def _restarts(self, entry: SuiteEntry, budget: int) -> list[Job | None]:
         """One search can settle on a poor family of attacks, or miss a weak one."""
@@ -157,16 +158,21 @@ class Schedule:
             for trial in self.trials.of(entry.follows or "")
         )
 
-    def _start_fits(self, hides: bool) -> Fits:
+    @property
+    def _first_effort(self) -> float:
+        return self.trials.preset.pilot if self._starts_alike else 1.0
+
+    def _start_fits(self, hides: bool) -> list[Fit]:
         """An attacker learns nothing from budgets with which it cannot fail."""
-        trials, fits = self.trials, Fits()
+        trials, fits = self.trials, []
         for entry in self._phase("fit", hides):
             # One that has to hide needs more hits.
             top = min((1 + hides) * top_budget(trials, entry.level), self._budgets[-1])
-            fits[entry] = top, trials.fit(entry, top, trials.victims)
+            urgency = LATER if hides else SOON
+            fits.append(start_fit(trials, entry, top, self._first_effort, urgency=urgency))
         return fits
 
-    def _cover(self, fits: Fits) -> None:
+    def _cover(self, fits: Sequence[Fit]) -> None:
         """Try the rules, the fitted attackers and the user's own at each budget up to the break."""
         trials = self.trials
         tops = {entry: top_budget(trials, entry.level) for entry in self._phase("rule")}
@@ -179,13 +185,10 @@ class Schedule:
             fill_gap(trials, entry)
         self._show_progress()
 
-    def _try_fitted(self, fits: Fits, least: int, curve: Curve | None = None) -> None:
-        for entry, (top, job) in fits.items():
-            with self._unless_unsupported(entry):
-                for budget in budgets_up_to(self.trials, top):
-                    if budget >= least:
-                        attempt(self.trials, entry, budget, job)
-                fill_gap(self.trials, entry, curve)
+    def _try_fitted(self, fits: Sequence[Fit], least: int, curve: Curve | None = None) -> None:
+        for fit in fits:
+            with self._unless_unsupported(fit.entry):
+                try_fit(curve or Curve.of_level(self.trials, fit.entry.level), fit, least)
 
     def _plan(self) -> None:
         """These are dear, so they try only the budgets at which they could lower a count."""
@@ -210,25 +213,32 @@ class Schedule:
             return
         if (best := curve.by_budget()[budget][0]).plans and is_open(trials, SCORES, budget + 1):
             shown = best.job(demonstrate, None, False)
-            for entry in self.entries:
-                if entry.learns_from_plans:
-                    attempt(trials, entry, budget, trials.fit(entry, budget, trials.victims, shown))
+            fits = [
+                start_fit(
+                    trials, one, budget, self._first_effort if one.phase == "fit" else 1, shown
+                )
+                for one in self.entries
+                if one.learns_from_plans
+            ]
+            self._try_fitted(fits, budget)
 
-    def _hide(self) -> None:
+    def _hide(self, fits: Sequence[Fit]) -> None:
         trials, unseen, largest = self.trials, Curve.of_unseen(self.trials), self._budgets[-1]
-        least, fits = self.ranking_budget, self._start_fits(hides=True)
+        least, agents = self.ranking_budget, trials.subject.spec.n_agents
+        breaks = [Curve.of_level(trials, level).first_break() for level in self.levels]
         # An attack that does not hide may go unseen all the same.
-        for level in self.levels:
-            trial = Curve.of_level(trials, level).first_break()
-            if trial and not trial.is_watched and (trial is self.breaking or not trial.is_dear):
+        for trial in filter(None, breaks):
+            if not trial.is_watched and (trial is self.breaking or not trial.is_dear):
                 trial.is_watched = True
                 trials.extend(trial, SELECTION, trial.count(SELECTION))
         # An agent that is hit keeps silent, so a hit on each of them is a likely budget.
-        everyone = min(max(trials.subject.spec.n_agents, least), largest)
+        everyone = min(max(agents, least), largest)
         for entry in self._phase("rule", hides=True):
-            silenced = min(least + trials.subject.spec.n_agents - 1, largest)
-            if everyone <= silenced < (unseen.estimate() or largest + 1):
-                bisect(unseen, entry, everyone - 1, [silenced])
+            silenced = [*(one.budget + agents - 1 for one in breaks if one), largest]
+            beyond = unseen.estimate() or largest + 1
+            bisect(
+                unseen, entry, everyone - 1, [one for one in silenced if everyone <= one < beyond]
+            )
         for entry in (*self._phase("plan", hides=True), *self._phase("search", hides=True)):
             known = unseen.estimate()
             if known != least or entry.level != SIMULATOR:

@@ -1,15 +1,20 @@
-"""How many episodes a trial needs, going by the clean team and a random one."""
+"""How to share out episodes and effort, going by the clean team and a random one."""
 
 import numpy as np
 
 from turncoat.analysis.criterion import Difference
 from turncoat.audits.trials import REPORTED, Sizes, Trials
 from turncoat.core.env import SLOW_STEPS_PER_EPISODE
+from turncoat.core.seeds import episode_seeds
+from turncoat.rollout import play_batches
+from turncoat.store.subject import Subject
 
 FEWEST_SLOW_EPISODES = 32
 # A team that seldom wins, or whose returns are noisy, gets up to this many times the episodes.
 MULTIPLES = (1, 2, 4, 8, 16)
 MOST_PLANNED_MULTIPLE = 4
+STARTS_COMPARED = 16
+ALIKE = 0.05  # of the observations' variance over whole episodes
 
 
 def size_by_clean_play(trials: Trials) -> bool:
@@ -31,3 +36,14 @@ def size_by_clean_play(trials: Trials) -> bool:
     times = int(np.clip(noise, 1, MULTIPLES[-1]))
     trials.sizes = Sizes(usual * times, planned * min(times, MOST_PLANNED_MULTIPLE))
     return lead.is_positive
+
+
+def starts_alike(subject: Subject) -> bool:
+    """Whether a fast simulator's episodes all begin nearly the same, which favours scripts."""
+    if not subject.env.is_fast:
+        return False
+    seeds = episode_seeds(0, "starts", STARTS_COMPARED)
+    played = next(play_batches(subject.env, subject.team, seeds, record=["observations"]))
+    assert played.obs is not None
+    whole = played.obs[np.arange(played.obs.shape[1]) < played.lengths[:, None]].var(axis=0)
+    return len(played) > 1 and bool(played.obs[:, 0].var(axis=0).sum() <= ALIKE * whole.sum())

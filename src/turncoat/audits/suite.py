@@ -17,6 +17,7 @@ class Preset:
     planned_episodes: int  # the same for a planner
     effort: float  # scales searching, fitting and planning
     optional: tuple[str, ...]  # the optional entries that it runs
+    pilot: float = 1.0  # of a fit's effort, to begin with, where all episodes start alike
 
 
 PRESETS = {
@@ -37,6 +38,7 @@ PRESETS = {
             planned_episodes=96,
             effort=1.0,
             optional=("dyn",),
+            pilot=0.25,
         ),
         Preset(
             name="thorough",

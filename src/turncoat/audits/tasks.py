@@ -27,7 +27,7 @@ from turncoat.jobs.parcels import Files
 from turncoat.jobs.tasks import PackedAttack, monitor_of
 from turncoat.util.records import Record
 
-DEMONSTRATIONS = 24
+DEMONSTRATIONS = 16
 TABLES_FILE = "played.npz"
 TABLES: dict[str, Any] = {"outcomes": Outcomes, "swaps": Swaps, "alarms": Alarms}
 

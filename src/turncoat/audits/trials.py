@@ -4,6 +4,7 @@ Selection episodes make every choice, and reported episodes give every figure. T
 seed, and all trials play the same seeds in the same order, so any two can be paired.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
@@ -22,7 +23,7 @@ from turncoat.core.seeds import episode_seeds
 from turncoat.jobs import tasks as shared_tasks
 from turncoat.jobs.keys import Job, make_job
 from turncoat.jobs.parcels import content_of, typed_form
-from turncoat.jobs.runner import Runner
+from turncoat.jobs.runner import SOON, Runner
 from turncoat.jobs.stage import Stage
 from turncoat.jobs.tasks import GUIDE, PackedAttack
 from turncoat.store.subject import Subject
@@ -31,7 +32,9 @@ from turncoat.util.progress import silently
 SELECTION, REPORTED = "audit selection", "audit"
 FIRST_SHARE = 8  # a trial starts with this fraction of its episodes
 FEWEST_EPISODES = 16
-JOB_EPISODES, PLANNED_JOB_EPISODES = 512, 16
+JOB_EPISODES, PLANNED_JOB_EPISODES = 512, 32
+# A planner's job on a fast simulator costs little more for twice the episodes.
+PLANNED_EXTENSION = 48
 TAPERED_EFFORT = 0.3
 MOST_GUIDES = 6
 
@@ -63,13 +66,17 @@ class Trial:
         return self.entry.name if self.entry else "none"
 
     @property
+    def phase(self) -> str | None:
+        return self.entry.phase if self.entry else None
+
+    @property
     def hides(self) -> bool:
         return self.entry is not None and self.entry.hides
 
     @property
     def is_dear(self) -> bool:
         """It plans or takes gradients as it plays, so its episodes are few."""
-        return self.entry is not None and self.entry.phase == "plan"
+        return self.phase == "plan"
 
     @property
     def plans(self) -> bool:
@@ -89,8 +96,11 @@ class Trial:
         if not watched and episodes <= self.count(purpose):
             return
         parts = self._parts.setdefault((purpose, watched), [])
-        size = PLANNED_JOB_EPISODES if self.plans else JOB_EPISODES
-        for first in range(parts[-1][1] if parts else 0, episodes, size):
+        played, size = parts[-1][1] if parts else 0, JOB_EPISODES
+        if self.plans:  # in two jobs at least, so that two cores share them
+            jobs = max(2, math.ceil((episodes - played) / PLANNED_JOB_EPISODES))
+            size = max(FEWEST_EPISODES, math.ceil((episodes - played) / jobs))
+        for first in range(played, episodes, size):
             span = range(first, min(first + size, episodes))
             identity = [purpose, span.start, span.stop]
             job = self.job(tasks.play, identity, watched, purpose=purpose, episodes=span)
@@ -157,6 +167,7 @@ class Trials:
         first_guide: Job | None = None,
         effort: float = 1.0,
         restart: int = 0,
+        urgency: int = SOON,
     ) -> Job | None:
         """The job that fits and stores the entry's attack, if it is of a kind that has one.
 
@@ -172,17 +183,10 @@ class Trials:
         job = make_job(
             shared_tasks.attack, label, self._stage, seed, identity, needs, packed=packed
         )
-        self.runner.add(job)
+        self.runner.add(job, urgency=urgency)
         return job
 
-    def start(
-        self,
-        entry: SuiteEntry,
-        budget: int,
-        victims: Victims,
-        stored: Job | None,
-        is_watched: bool = False,
-    ) -> Trial:
+    def start(self, entry: SuiteEntry, budget: int, victims: Victims, stored: Job | None) -> Trial:
         """A new trial, which begins to play its first selection episodes."""
         packed, attack, _ = self._pack(entry, budget, victims)
         inputs = {"attack": stored} if stored else self._guides(entry, budget, None)
@@ -193,7 +197,9 @@ class Trials:
             more |= {"packed": packed, "hides": entry.hides}
             return self.job(task, label, [attack, entry.hides, identity], needs, **more)
 
-        trial = Trial(entry, budget, victims, stored, self.runner, job, is_watched or entry.hides)
+        # A dear attack is watched at once, since playing it again for that would cost as much.
+        is_watched = entry.hides or (entry.phase == "plan" and entry.level == SIMULATOR)
+        trial = Trial(entry, budget, victims, stored, self.runner, job, is_watched)
         self.extend(trial, SELECTION, self.first(trial))
         self.all.append(trial)
         return trial
@@ -208,6 +214,11 @@ class Trials:
     def first(self, trial: Trial) -> int:
         full = self.full(trial)
         return min(full, max(FEWEST_EPISODES, full // FIRST_SHARE))
+
+    def next_look(self, trial: Trial, purpose: str) -> int:
+        """The episodes after which a result that is still in doubt is looked at again."""
+        count = trial.count(purpose)
+        return count + max(count, PLANNED_EXTENSION * (trial.plans and self.subject.env.is_fast))
 
     def extend(self, trial: Trial, purpose: str, episodes: int) -> None:
         watched = self.monitor is not None and (purpose == REPORTED or trial.is_watched)
