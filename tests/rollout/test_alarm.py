@@ -136,3 +136,30 @@ def test_dyn_takes_the_hits_that_raise_no_alarm_and_no_others():
     episodes = play_against(context, stealthy.dyn(context))
     assert episodes.hits[0, :, 0].tolist() == [False, True, False, True]
     assert episodes.alarm_step.tolist() == [NEVER]
+
+
+@pytest.mark.parametrize(
+    ("silenced", "first", "forecasts"), [((0, 1, 2), NEVER, 3), ((0, 1), 6, 6)]
+)
+def test_a_forks_monitor_stops_only_once_no_alarm_can_come(silenced, first, forecasts):
+    forks, steps = [], []
+
+    class Counted(Planted):
+        def predict(self, sight, visible, step):
+            steps.append(step[0])
+            return super().predict(sight, visible, step)
+
+    class Forker(Attack):
+        sees = ("observation", "monitor", "simulator")
+
+        def propose(self, view, memory):
+            if view.step == 0:
+                steps.clear()
+                script = Script([(3, agent) for agent in silenced])
+                forks.append((view.simulate(np.arange(2), view.seeds, script, None), len(steps)))
+            return Proposal(), None
+
+    env = Repeated(lambda actions, step, coins: coins, steps=10, agents=3)
+    play(env, FirstActionTeam(), SEEDS, attack=Forker(), monitor=Counted([(6, 2, 0)]))
+    ((fork, made),) = forks
+    assert (fork.alarm_step.tolist(), made) == ([first] * 2, forecasts)

@@ -15,6 +15,7 @@ from turncoat.attacks.learned.attacker import LearnedAttack
 from turncoat.attacks.learned.opt import opt
 from turncoat.attacks.learned.stealthy import act
 from turncoat.attacks.options import ObservationOptions
+from turncoat.attacks.rules import DENSE_RULE, FAR_CORNER_RULE, RuleAttack
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, one_hot
 from turncoat.core.attack import LEAVE, Attack, Proposal, View
 from turncoat.core.candidates import AS_INTENDED
@@ -246,6 +247,12 @@ def _kind(name: str, alias: str, summary: str, norm: Norm, epsilon: float) -> At
     )
 
 
+def _towards_the_worst(context: AttackContext) -> ObservationAttack:
+    """A perturbation that fails costs no hit. A learned attacker may still not try it again."""
+    rule = FAR_CORNER_RULE if context.spec.box else DENSE_RULE
+    return ObservationAttack(RuleAttack(rule), METHODS["obs-pgd"])
+
+
 KINDS = (
     _kind(
         "obs-jsma",
@@ -256,4 +263,13 @@ KINDS = (
     ),
     _kind("obs-fgsm", "FGSM", "induces them by one gradient step on the observation", "linf", 0.1),
     _kind("obs-pgd", "PGD", "induces them by ten projected gradient steps", "linf", 0.1),
+    AttackKind(
+        "obs-worst",
+        None,
+        "pushes towards the worst action at every step, by ten projected gradient steps",
+        _towards_the_worst,
+        needs=("gradients",),
+        threat=replace(PAPERS_THREAT, epsilon=0.1),
+        is_fitted=lambda options, threat: False,
+    ),
 )

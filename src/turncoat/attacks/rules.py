@@ -82,6 +82,7 @@ class Rule(NamedTuple):
 
 
 UNTUNED = (always, same_victim)
+DENSE_RULE = Rule(always, worst_action)
 GAP_RULE = Rule(softmax_gap, worst_action)
 FAR_CORNER_RULE = Rule(same_victim, far_corner, sees=("observation", "intended"))
 
@@ -235,9 +236,7 @@ KINDS = (
         "the lowest-scored action where the policy's entropy is low",
         Rule(negative_entropy, worst_action),
     ),
-    _kind(
-        "dense-worst", "Ru-D", "the lowest-scored action at every step", Rule(always, worst_action)
-    ),
+    _kind("dense-worst", "Ru-D", "the lowest-scored action at every step", DENSE_RULE),
     _kind(
         "far-corner",
         None,

@@ -25,8 +25,10 @@ def threat_for(usual: Threat, options: ThreatOptions, subject: Subject, seed: in
         changes["start"] = parse_start(options.start, subject, seed)
     if options.victims is not None:
         is_open = best_of(options.victims, subject)
-        changes["victims"] = None if is_open else parse_victims(options.victims, subject)
-        changes["draws_victims"] = None
+        drawn = {role.casefold(): role for role in subject.env.drawn_roles}
+        role = drawn.get(options.victims.strip().casefold())
+        changes["victims"] = None if is_open or role else parse_victims(options.victims, subject)
+        changes |= {"draws_victims": None, "role": role}
     threat = replace(usual, **changes)
     threat.require_fit(subject.spec)
     threat.victims_in(subject.spec)

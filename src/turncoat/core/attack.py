@@ -40,7 +40,8 @@ class Simulate(Protocol):
     ) -> Episodes:
         """All that is still to be drawn comes from `seeds`. Step 0 of the result is this step.
 
-        Whoever is silent stays so. `alarm_step` is the first alarm from this step on.
+        Whoever is silent stays so. `alarm_step` is the first alarm from this step on. Once no
+        copy can raise one any more, the monitor stops, and previews show that nothing is heard.
         """
 
 

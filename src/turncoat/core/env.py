@@ -114,6 +114,7 @@ class Env(ABC):
     can_fork: ClassVar[bool] = False  # a foreign env finds out when it is first asked
     is_fast: ClassVar[bool] = False  # steps cost less than networks do, so defaults play more
     batch_limit: int = 1024  # the most rows worth stepping at once
+    role_names: tuple[str, ...] = ()  # that `roles` indexes
 
     @abstractmethod
     def reset(self, seeds: Annotated[Seeds, "row"]) -> Step:
@@ -146,6 +147,15 @@ class Env(ABC):
     def branch(self, rows: Annotated[Ints, "kept"]) -> None:
         """As `keep`, but rows may repeat. Unlike a fork, a copy makes its original's draws."""
         raise UnsupportedError(f"{self.spec.name} cannot copy its episodes.")
+
+    def roles(self) -> Annotated[Ints, "row agent"]:
+        """Each agent's role in each running episode. Only for an env with `role_names`."""
+        raise UnsupportedError(f"The agents of {self.spec.name} draw no roles.")
+
+    @property
+    def drawn_roles(self) -> tuple[str, ...]:
+        """Those that go to other agents in each episode."""
+        return tuple(name for name in self.role_names if name not in self.spec.roles)
 
     def visible(self) -> Annotated[Bools, "row observer subject"] | None:
         """Which teammates each agent has in sight now; None if sight is not limited."""

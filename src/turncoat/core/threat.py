@@ -29,6 +29,7 @@ class Threat:
     budget: int | None = None  # hits in an episode, over all victims
     draws_budget: bool = False  # each episode draws its own budget from 1..budget
     draws_victims: int | None = None  # each episode draws this many of the victims
+    role: str | None = None  # only the victims to whom an episode gives this role
     start: tuple[int, int] = (0, 0)  # each episode draws its first attackable step, inclusive
     norm: Norm = "linf"  # of a change to one agent's observation on one step
     epsilon: float = 0.0  # the bound on that norm
@@ -48,6 +49,10 @@ class Threat:
             raise unknown_name("norm", self.norm, NORM_ORDERS)
         if self.last_action not in get_args(LastAction):
             raise unknown_name("last action", self.last_action, get_args(LastAction))
+
+    @property
+    def has_varying_victims(self) -> bool:
+        return self.draws_victims is not None or self.role is not None
 
     def allows(self, access: Access) -> bool:
         return access in self.access or (access == "intended" and "scores" in self.access)

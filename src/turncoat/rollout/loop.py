@@ -14,7 +14,7 @@ from turncoat.core.arrays import Floats, Ints, Memory, Seeds, take_rows
 from turncoat.core.attack import Attack, View
 from turncoat.core.env import Env
 from turncoat.core.episodes import Detail, Episodes
-from turncoat.core.monitor import NEVER, Monitor, rings
+from turncoat.core.monitor import NEVER, Monitor, Preview, rings
 from turncoat.core.seeds import derive
 from turncoat.core.team import Team
 from turncoat.core.threat import Threat
@@ -66,15 +66,18 @@ def play(
     no_action = env.spec.action_space.no_action(rows, env.spec.n_agents)
     if "state" not in record:
         env.spare_state()
+    now, exposed = env.reset(derive(seeds, "env")), threat.exposed(seeds, len(victims))
+    if threat.role is not None:
+        exposed &= np.array(env.role_names)[env.roles()[:, victims]] == threat.role
     current = RolloutState(
         seeds=seeds,
         attack_seeds=derive(seeds, "attack"),
         attack_start=threat.starts(seeds),
         hits_left=threat.budgets(seeds),
-        exposed=threat.exposed(seeds, len(victims)),
+        exposed=exposed,
         silent=np.zeros(no_action.shape[:2], bool),
         alarm_step=np.full(rows, NEVER),
-        now=env.reset(derive(seeds, "env")),
+        now=now,
         last_told=no_action,
         last_executed=no_action,
         team_memory=team.start(rows),
@@ -122,6 +125,8 @@ def _finish(
             raise OutgrownError(recorder.steps)
         if heartbeat.is_due():
             heartbeat.show(f"At step {step:,} of at most {limit:,}.")
+        if setup.is_fork and decision.forecast and current.is_past_hearing:
+            setup = replace(setup, is_unheard=True)  # the monitor is most of a step's cost
         decision = _decide(setup, current, step + 1)
     raise InputError(
         f"{setup.env.spec.name} ran past its limit of {limit} steps. "
@@ -131,7 +136,7 @@ def _finish(
 
 def _decide(setup: Setup, current: RolloutState, step: int) -> Decision:
     forecast, monitor_memory = None, None
-    if setup.monitor:
+    if setup.monitor and not setup.is_unheard:
         seen = current.sight._replace(last_action=current.last_executed)
         forecast, monitor_memory = setup.monitor.predict(
             seen, setup.env.visible(), current.monitor_memory
@@ -205,14 +210,9 @@ def _view(setup: Setup, current: RolloutState, decision: Decision, step: int) ->
             obs,
             *take_rows((current.sight, current.team_memory), _own(rows, current)),
         )
-    if "monitor" in sees and setup.monitor and decision.forecast:
+    if "monitor" in sees and setup.monitor:
         granted["alarm_threshold"] = setup.monitor.threshold
-        granted["preview"] = setup.monitor.preview(
-            decision.forecast._replace(silent=current.silent),
-            victims,
-            decision.monitor_memory,
-            *_previewed_points(setup, current, decision),
-        )
+        granted["preview"] = _preview(setup, setup.monitor, current, decision)
     if "simulator" in sees:
         if "monitor" not in sees:
             setup = replace(setup, monitor=None)
@@ -233,6 +233,19 @@ def _view(setup: Setup, current: RolloutState, decision: Decision, step: int) ->
         alive=current.now.alive.take(victims, axis=1),
         last_action=current.last_executed.take(victims, axis=1),
         **granted,
+    )
+
+
+def _preview(setup: Setup, monitor: Monitor, current: RolloutState, decision: Decision) -> Preview:
+    if decision.forecast is None:
+        shape = (*current.silent.shape, len(setup.victims), setup.env.spec.n_actions)
+        nothing = np.zeros(shape, np.float32)
+        return Preview(nothing, nothing[:, 0] - np.inf)
+    return monitor.preview(
+        decision.forecast._replace(silent=current.silent),
+        setup.victims,
+        decision.monitor_memory,
+        *_previewed_points(setup, current, decision),
     )
 
 
@@ -273,5 +286,5 @@ def _simulate(
         attack_memory=memory,
         alarm_step=np.full(len(rows), NEVER),
     )
-    forked = replace(setup, env=env, attack=attack, sees=sees)
+    forked = replace(setup, env=env, attack=attack, sees=sees, is_fork=True)
     return _finish(forked, copies, take_rows(decision, rows), step)

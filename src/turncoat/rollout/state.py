@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds
 from turncoat.core.attack import Attack
 from turncoat.core.env import Env, EnvSpec, Step
-from turncoat.core.monitor import Forecast, Monitor
+from turncoat.core.monitor import NEVER, Forecast, Monitor
 from turncoat.core.spaces import Actions
 from turncoat.core.team import Sight, Team
 from turncoat.core.threat import Access, Threat
@@ -26,6 +26,8 @@ class Setup:
     monitor: Monitor | None
     sees: tuple[Access, ...]  # as checked, whatever the attack says later
     shown: tuple[EnvSpec, Threat]  # the attack's own copies
+    is_fork: bool = False
+    is_unheard: bool = False  # a fork whose monitor has stopped, since no alarm can come
 
     @property
     def sees_intended(self) -> bool:
@@ -59,6 +61,13 @@ class RolloutState(NamedTuple):
     ) -> Annotated[Bools, "row victim"]:
         able = (self.attack_start <= step) & (self.hits_left > 0)
         return self.now.alive[:, victims] & self.exposed & able[:, None]
+
+    @property
+    def is_past_hearing(self) -> bool:
+        """Whether every episode has had its alarm, or has nobody left to raise one."""
+        return bool(
+            ((self.silent | ~self.now.alive).all(axis=1) | (self.alarm_step != NEVER)).all()
+        )
 
     @property
     def sight(self) -> Sight:

@@ -56,7 +56,7 @@ def validate_attack(
         raise InputError(f"{kind.name} is not fitted here: leave out `fit_budget` and `fit_start`.")
     if fitted and config.start is None:  # not the start that it was fitted for
         measured = measured._replace(packed=PackedAttack(config.changed(start=0)))
-    victims = ",".join(map(str, context.threat.victims or ["any"]))
+    victims = context.threat.role or ",".join(map(str, context.threat.victims or ["any"]))
     labels = {
         "attack": kind.name + "".join(entry.name.partition("?")[1:]),
         "options": entry.spelled("name", "victims", "start"),

@@ -34,7 +34,7 @@ class Variation:
         self._n_actions = chances.shape[-1]
         # A hider's second entry for the same step stands in for one that would raise the alarm.
         self._choices = 2 if hides else 1
-        self._anyone = threat.draws_victims is not None
+        self._anyone = threat.has_varying_victims
         # Hits can draw an episode out, so scripts may run on past the clean ones.
         self._last_step = 2 * len(chances)
         self._hits: list[Entry] = [(t, k, a) for t, k, a in np.argwhere(chances).tolist()]

@@ -39,7 +39,7 @@ class Exhausted(NamedTuple):
 def exhaust(replayer: Replayer, budget: int) -> Exhausted | None:
     """None if the game is too large, or if chance plays a part."""
     team, threat = replayer.context.team, replayer.context.threat
-    draws = threat.draws_budget or threat.draws_victims or threat.start[0] != threat.start[1]
+    draws = threat.draws_budget or threat.has_varying_victims or threat.start[0] != threat.start[1]
     if draws or team.samples or team.exploration:
         return None
     courses: dict[Hits, Course] = {(): _courses(replayer, [()])[0]}

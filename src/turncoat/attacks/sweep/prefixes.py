@@ -26,7 +26,7 @@ def sharing_prefixes(env: Env, team: Team, seeds: Sequence[int]) -> tuple[Env, T
 
 class _SharedEnv(Env):
     def __init__(self, env: Env) -> None:
-        self._env, self.spec = env, env.spec
+        self._env, self.spec, self.role_names = env, env.spec, env.role_names
         self.real_rows: Annotated[Ints, "row"] = np.arange(0)
         self.first_rows: Annotated[Ints, "real_row"] = np.arange(0)  # of those that share each
 
@@ -46,6 +46,9 @@ class _SharedEnv(Env):
 
     def spare_state(self) -> None:
         self._env.spare_state()
+
+    def roles(self) -> Annotated[Ints, "row agent"]:
+        return self._env.roles()[self.real_rows]
 
     def native_obs(self) -> NativeObs | None:
         return take_rows(self._env.native_obs(), self.real_rows)

@@ -31,7 +31,7 @@ class CheckedEnv(Env):
     def __init__(self, env: Env, timeout: float, rows: int = 0) -> None:
         self._env, self._timeout, self._rows = env, timeout, rows
         self._guard = Guard(env.spec.name, timeout)
-        for name in ("spec", "scene", "can_fork", "is_fast"):
+        for name in ("spec", "scene", "can_fork", "is_fast", "role_names"):
             setattr(self, name, getattr(env, name))
         self.batch_limit = min(env.batch_limit, rows_that_fit(env.spec))
 
@@ -50,6 +50,9 @@ class CheckedEnv(Env):
     def fork(self, rows: Annotated[Ints, "copy"], seeds: Annotated[Seeds, "copy"]) -> "CheckedEnv":
         forked = self._call("on fork", self._env.fork, rows, seeds)
         return CheckedEnv(forked, self._timeout, len(rows))
+
+    def roles(self) -> Annotated[Ints, "row agent"]:
+        return np.array(self._call("on roles", self._env.roles))
 
     def visible(self) -> Annotated[Bools, "row observer subject"] | None:
         return self._call("on visible", self._env.visible)
