@@ -9,6 +9,7 @@ import turncoat
 from support.games import FirstActionTeam, Repeated
 from support.traps import TRAPS
 from turncoat.attacks.script import ScriptAttack
+from turncoat.audits import learners, schedule
 from turncoat.audits.suite import PRESETS, SUITE, Preset
 from turncoat.core.seeds import uniform
 
@@ -118,6 +119,47 @@ def test_an_attack_that_hit_one_agent_alone_counts_for_that_agent(audit):
     env = Mistakes(lambda made: (made[:, 2, 1] != 7) * by_count(1, 1, 1)(made), actions=40)
     result = audit(env, attack=ScriptAttack([np.array([[2, 1, 7]])]))
     assert (result.hits_to_break, result.weak_link) == (1, 1)
+
+
+def test_a_weak_role_is_named_where_no_agent_keeps_it(audit):
+    class Drawn(Mistakes):
+        role_names = ("guard", "medic", "scout")
+
+        def roles(self):
+            return (np.arange(3) + (self.luck[:, None] * 3).astype(int)) % 3
+
+    env = Drawn(lambda made: ~(made.any(axis=1) & (env.roles() == 1)).any(axis=1), agents=3)
+    result = audit(env, "script")
+    assert (result.weak_role, result.weak_link) == ("medic", None)
+    assert [one.point.performance.win_rate for one in result.roles] == [0, 1, 1]
+    assert audit(Mistakes(by_count(1)), "script").roles == []
+
+
+@pytest.mark.parametrize(("cued", "efforts"), [(False, [0.25]), (True, [0.25, 1])])
+def test_a_pilot_fit_is_followed_by_a_full_one_only_where_looking_pays(
+    audit, monkeypatch, cued, efforts
+):
+    class Cued(Mistakes):
+        """From its second step on, it shows which mistake loses."""
+
+        def _observe(self, reward):
+            step = super()._observe(reward)
+            if self.world.step.any():
+                step.obs[..., 0] = 1 + self.cue[:, None]
+            return step
+
+        @property
+        def cue(self):
+            return (self.luck * 4).astype(int) * cued
+
+    env = Cued(lambda made: made[:, 1, 0] != 1 + env.cue, agents=1, steps=2, actions=5)
+    started, start_fit = [], learners.start_fit
+    for module in (learners, schedule):
+        monkeypatch.setattr(
+            module, "start_fit", lambda *a, **k: started.append(a[3]) or start_fit(*a, **k)
+        )
+    monkeypatch.setitem(PRESETS, "small", replace(SMALL, budgets=(1,), effort=0.4, pilot=0.25))
+    assert (audit(env, "script", "opt").hits_to_break, started) == (1, efforts)
 
 
 def test_the_threat_and_the_break_level_are_the_users_to_set(audit):

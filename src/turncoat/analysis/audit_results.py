@@ -54,6 +54,11 @@ class AgentRank(Record):
     point: Point  # the strongest attack on this agent alone
 
 
+class RoleRank(Record):
+    role: str
+    point: Point  # the strongest attack on whichever agents an episode gives this role
+
+
 class Headline(Record):
     """The attack that the verdict is about: at hits to break, or else at the largest budget."""
 
@@ -98,6 +103,7 @@ class Findings(Record):
     largest_budget_tried: int
     weak_link: int | None  # None if no agent alone does measurable damage, or if several tie
     weak_link_ties: list[int] = Field(default_factory=list)
+    weak_role: str | None = None  # the same among `roles`
     weakness: str | None = None  # the situation that breaks the team, if a simple one does
 
     clean: Performance
@@ -109,6 +115,7 @@ class Findings(Record):
     attacks: dict[str, list[Point]]  # each attack's results by budget, on any agent
     skipped: dict[str, str]  # the parts that could not run, with the reasons
     agents: list[AgentRank]  # the most damaging first
+    roles: list[RoleRank] = Field(default_factory=list)  # the same, where episodes draw roles
     monitor: MonitorResults | None
 
     def value(self, performance: Performance) -> float:

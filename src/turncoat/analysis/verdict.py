@@ -116,6 +116,8 @@ def _weak_link(findings: Findings) -> Iterator[str]:
         yield f"No agent stands out as the weak link: agents {listed} are tied."
     else:
         yield "No agent is a weak link: none does measurable damage alone."
+    if findings.weak_role:
+        yield f"Roles change with each episode, and the weakest is the {findings.weak_role}."
     if findings.weakness and len(findings.weakness) <= LONGEST_WEAKNESS:
         yield f"It is deadly when {findings.weakness}."
 

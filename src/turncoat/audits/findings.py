@@ -11,13 +11,14 @@ from turncoat.analysis.audit_results import (
     Level,
     MonitorResults,
     Point,
+    RoleRank,
 )
 from turncoat.analysis.detection import summarise_alarms, summarise_detection
 from turncoat.analysis.detection_curves import detection_curves
 from turncoat.analysis.outcomes import Performance, summarise
 from turncoat.attacks.registry import attack_kind
 from turncoat.audits.curves import Curve
-from turncoat.audits.ranking import rank_agents
+from turncoat.audits.ranking import agents_of, rank, roles_of
 from turncoat.audits.schedule import Schedule
 from turncoat.audits.suite import SuiteEntry
 from turncoat.audits.trials import REPORTED, Trial
@@ -43,9 +44,9 @@ class FindingsBuilder:
         schedule, trials, clean = self._schedule, self._trials, self._clean
         subject, spec = trials.subject, trials.subject.spec
         headline, count = self.headline.played(REPORTED), self._count(self._breaking)
-        by_agent, weakest = rank_agents(
-            trials, schedule.ranking_budget if schedule.has_ranked else 0
-        )
+        ranked_at = schedule.ranking_budget if schedule.has_ranked else 0
+        by_agent, weakest = rank(trials, agents_of(trials), ranked_at)
+        by_role, weakest_roles = rank(trials, roles_of(trials), ranked_at)
         levels = [
             self._level(level.name, level.description, curve)
             for level, curve in self._curves.items()
@@ -75,6 +76,7 @@ class FindingsBuilder:
                 "largest_budget_tried": max(level.largest_budget_tried for level in levels),
                 "weak_link": weakest[0] if len(weakest) == 1 else None,
                 "weak_link_ties": weakest if len(weakest) > 1 else [],
+                "weak_role": weakest_roles[0] if len(weakest_roles) == 1 else None,
                 "weakness": self._weakness(count),
                 "clean": self._performance(trials.clean),
                 "random_team": self._performance(trials.random_team),
@@ -100,8 +102,16 @@ class FindingsBuilder:
                 },
                 "skipped": schedule.skipped,
                 "agents": [
-                    AgentRank(agent=agent, role=spec.agent_names[agent], point=self._point(trial))
+                    AgentRank(
+                        agent=int(agent),
+                        role=spec.agent_names[int(agent)],
+                        point=self._point(trial),
+                    )
                     for agent, trial in by_agent.items()
+                ],
+                "roles": [
+                    RoleRank(role=str(role), point=self._point(trial))
+                    for role, trial in by_role.items()
                 ],
                 "monitor": self._monitor(),
             }

@@ -15,7 +15,7 @@ from turncoat.audits.budgets import (
 )
 from turncoat.audits.curves import Curve
 from turncoat.audits.learners import Fit, start_fit, try_fit
-from turncoat.audits.ranking import attack_each_agent
+from turncoat.audits.ranking import agents_of, attack_each, roles_of
 from turncoat.audits.sizing import size_by_clean_play, starts_alike
 from turncoat.audits.suite import (
     FALSE_ALARM_RATE,
@@ -86,7 +86,8 @@ class Schedule:
         yield "ranking the agents"
         self._settle()
         if self.access != SENSORS:
-            attack_each_agent(self.trials, self.entries, self.ranking_budget)
+            for suspects in (agents_of(self.trials), roles_of(self.trials)):
+                attack_each(self.trials, self.entries, self.ranking_budget, suspects)
             self.has_ranked = True
         if self.trials.monitor:
             yield "hiding from the monitor"
@@ -195,9 +196,11 @@ class Schedule:
         trials, largest = self.trials, self._budgets[-1]
         for entry in self._phase("plan"):
             if entry.level == SENSORS:
-                if not any(map(trials.of, entry.guides)):
+                if entry.guides and not any(map(trials.of, entry.guides)):
                     continue
-                probes = [top_budget(trials, SENSORS), largest]
+                known = Curve.of_level(trials, SENSORS).estimate()
+                top = max(known - 1, 1) if known else largest
+                probes = [min(top_budget(trials, SENSORS), top), top]
             else:
                 self._settle()
                 probes = [max(self.breaking.budget - 1, 1) if self.breaking else largest]

@@ -170,6 +170,7 @@ SUITE = (
         summary="opt, held to what its victims observe",
     ),
     SuiteEntry("learned-timing", "fit", SCORES, effort=0.4, is_optional=True),
+    SuiteEntry("obs-worst", "plan", SENSORS),
     SuiteEntry("obs-pgd", "plan", SENSORS, guides=("opt",)),
     SuiteEntry("lookahead", "plan", SIMULATOR, guides=_FOUND),
     SuiteEntry("silence", "rule", SCORES, guides=_FOUND, hides=True),

@@ -38,7 +38,7 @@ PLANNED_EXTENSION = 48
 TAPERED_EFFORT = 0.3
 MOST_GUIDES = 6
 
-Victims = tuple[int, ...] | None
+Victims = tuple[int | str, ...] | None  # agents, or one drawn role
 
 
 class Sizes(NamedTuple):
@@ -97,8 +97,9 @@ class Trial:
             return
         parts = self._parts.setdefault((purpose, watched), [])
         played, size = parts[-1][1] if parts else 0, JOB_EPISODES
-        if self.plans:  # in two jobs at least, so that two cores share them
-            jobs = max(2, math.ceil((episodes - played) / PLANNED_JOB_EPISODES))
+        if self.is_dear:  # in two jobs at least, so that two cores share them
+            most = PLANNED_JOB_EPISODES if self.plans else JOB_EPISODES
+            jobs = max(2, math.ceil((episodes - played) / most))
             size = max(FEWEST_EPISODES, math.ceil((episodes - played) / jobs))
         for first in range(played, episodes, size):
             span = range(first, min(first + size, episodes))
