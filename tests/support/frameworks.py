@@ -78,15 +78,23 @@ def xuance_ddpg(folder, **config):
     return lambda agent, obs: actor(with_id(obs, agent)).sigmoid()
 
 
-def xuance_ppo(folder, algorithm="IPPO", cell=nn.GRU):
+def xuance_ppo(folder, algorithm="IPPO"):
+    body, head = mlp([18, 8], nn.ReLU, True, False), mlp([11, 8, 5], nn.ReLU, True)
+    weights = named({"actor_representation.agent_0.model": body, "actor.agent_0.mu": head})
+    weights["actor.agent_0.logstd"] = torch.ones(5)
+    save_xuance(folder, weights, True, agent=algorithm, activation="relu", activation_action="tanh")
+    squash = torch.tanh if algorithm == "IPPO" else torch.clone
+    return lambda agent, obs: squash(head(with_id(body(obs), agent)))
+
+
+def xuance_recurrent(folder, cell=nn.GRU, head_name="model"):
     first, body, rnn = nn.LayerNorm(18), mlp([18, 8], nn.ReLU, True, False), cell(8, 6, 2)
     norm, head = nn.LayerNorm(6), mlp([9, 8, 5], nn.ReLU, True)
     parts = {"input_norm": first, "mlp": body, "rnn": rnn, "norm_rnn": norm}
     weights = named({f"actor_representation.agent_0.{name}": parts[name] for name in parts})
-    weights |= named({"actor.agent_0.mu": head}) | {"actor.agent_0.logstd": torch.ones(5)}
-    save_xuance(folder, weights, True, agent=algorithm, activation="relu", activation_action="tanh")
-    squash = torch.tanh if algorithm == "IPPO" else torch.clone
-    return lambda agent, obs: squash(head(with_id(norm(rnn(body(first(obs)))[0]), agent)))
+    weights |= named({f"actor.agent_0.{head_name}": head})
+    save_xuance(folder, weights, agent="MAPPO", activation="relu", continuous_action=False)
+    return lambda agent, obs: head(with_id(norm(rnn(body(first(obs)))[0]), agent))
 
 
 def xuance_sac(folder):

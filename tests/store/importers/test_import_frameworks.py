@@ -28,12 +28,10 @@ from turncoat.util.errors import InputError
 
 VARIANTS = {
     "xuance-ddpg": (made.xuance_ddpg, BOX, "actions"),
-    "xuance-ippo-gru": (made.xuance_ppo, BOX, "actions"),
-    "xuance-mappo-lstm": (
-        partial(made.xuance_ppo, algorithm="MAPPO", cell=nn.LSTM),
-        BOX,
-        "actions",
-    ),
+    "xuance-ippo": (made.xuance_ppo, BOX, "actions"),
+    "xuance-mappo": (partial(made.xuance_ppo, algorithm="MAPPO"), BOX, "actions"),
+    "xuance-gru": (made.xuance_recurrent, SPREAD, "logits"),
+    "xuance-lstm": (partial(made.xuance_recurrent, cell=nn.LSTM), SPREAD, "logits"),
     "xuance-sac": (made.xuance_sac, BOX, "actions"),
     "xuance-unshared": (made.xuance_unshared, UNEQUAL, "q"),
     "jaxmarl-unshared": (made.jaxmarl_unshared, UNEQUAL, "q"),
@@ -202,6 +200,7 @@ def with_extractor(folder):
         (partial(made.xuance_ddpg, agent="MFAC"), "XuanCe with the algorithm MFAC"),
         (partial(made.xuance_ddpg, normalize="BatchNorm"), "normalize=BatchNorm"),
         (partial(made.xuance_ddpg, activation="softmax2d"), "the activation softmax2d"),
+        (partial(made.xuance_recurrent, head_name="mu"), "a recurrent Gaussian actor"),
         (with_talking_agents, "the layers communicator.x"),
         (with_extra_flax, "JaxMARL with the layers LayerNorm_0"),
         (with_extractor, "Stable-Baselines3 with the layers features_extractor.cnn.0"),

@@ -86,6 +86,9 @@ def read(file: Path, spec: EnvSpec, stated: LayoutFlags) -> SavedTeam:
         raise UnknownVariantError(file, NAME, layers_in(others or list(weights)))
     head, agents = heads[0][1], [match[2] for match in heads]
     is_gaussian = not heads[0][0].endswith(".model.0.weight")
+    if ".mu." in heads[0][0] and any(".rnn." in name for name in weights):
+        # It learns from whole sequences, and then acts without ever advancing its memory.
+        raise UnknownVariantError(file, NAME, "a recurrent Gaussian actor")
     is_continuous = config.continuous_action
     if is_continuous is None or is_gaussian or head != "actor":
         is_continuous = is_gaussian or (head == "actor" and bool(spec.box))
