@@ -17,7 +17,7 @@ from turncoat.core.seeds import episode_seeds
 from turncoat.monitor.calibration import require_support
 from turncoat.monitor.detector import Detector
 from turncoat.monitor.logs import Log, read_log
-from turncoat.monitor.noise import NoiseInjection
+from turncoat.monitor.noise import noise_for
 from turncoat.monitor.predictors import PredictorDesign, Predictors, Sizes
 from turncoat.monitor.replay import balanced, replay_batches
 from turncoat.monitor.settings import MonitorSettings
@@ -168,7 +168,7 @@ def _training_log(subject: Subject, count: int, length: float, seed: int) -> Log
 
     So the predictors learn how loyal agents carry on after a teammate has strayed.
     """
-    noise = NoiseInjection.for_episodes(length, subject.spec.n_agents)
+    noise = noise_for(subject.spec, length)
     halves = (
         _play(subject, "monitor training", count - count // 2, seed, record=["observations"]),
         _play(subject, NOISY_PURPOSE, count // 2, seed, record=["observations"], attack=noise),
