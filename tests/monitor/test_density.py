@@ -75,17 +75,17 @@ def test_the_forecast_and_every_alternative_sum_to_one(dims, seed):
         log_likelihood(torch.tensor(mixtures).double(), torch.tensor(bins)).exp().numpy()
     )
     assert probabilities.sum() == pytest.approx(1, abs=1e-4)
-    state = np.zeros((len(bins), SUMS + dims), np.float32)
+    state = np.zeros((len(bins), SUMS + 2 * dims), np.float32)
     state[:, SUMS:] = 0.4
     after = state.copy()
     judge(state, mixtures, bins[:, None].copy(), FULL_WEIGHTS, after)
     assert probabilities @ np.exp(after[:, :SUMS]) == pytest.approx(np.ones(SUMS), abs=2e-3)
-    assert probabilities @ after[:, SUMS:] == pytest.approx(0.4 * 0.75, abs=1e-3)
+    assert probabilities @ after[:, SUMS : SUMS + dims] == pytest.approx(0.4 * 0.75, abs=1e-3)
 
 
 def test_padding_counts_for_nothing_and_many_dimensions_stay_finite():
     def sudden(mixture, bins):
-        after = np.zeros((1, SUMS + len(bins)), np.float32)
+        after = np.zeros((1, SUMS + 2 * len(bins)), np.float32)
         judge(after.copy(), mixture, np.array([[bins]], np.int16), FULL_WEIGHTS, after)
         return after[0, SUDDEN]
 
@@ -93,7 +93,7 @@ def test_padding_counts_for_nothing_and_many_dimensions_stay_finite():
     assert sudden(wide, [7, UNSCORED]) == sudden(wide[..., [0, 1, 3, 5, 7]].copy(), [7])
     certain = mixture_of(np.full((1, parameter_count(128)), -9, np.float32), np.zeros((1, 128)))
     assert 1000 < sudden(certain, [BINS - 1] * 128) < np.inf
-    assert bins_of(np.array([-7, -1, 0, 1, 7.0]), True).tolist() == [0, 0, 127, 254, 254]
+    assert bins_of(np.array([-7, -1, 0, 1, 7.0]), True).tolist() == [0, 0, 31, 62, 62]
 
 
 @pytest.mark.parametrize("name", TEAMS)

@@ -17,7 +17,7 @@ from turncoat.core.arrays import Bools, Floats, Ints
 from turncoat.monitor.kernels import UNSCORED
 from turncoat.nets.actor_team import Array
 
-BINS = 255  # odd, so that the centre of the box is not on a border
+BINS = 63  # odd, so that the centre of the box is not on a border
 HALF_BIN = 1 / BINS
 COMPONENTS = 4
 ANCHORED = 2  # of them, whose means count from the subject's last action

@@ -10,7 +10,7 @@ from turncoat.core.team import Sight
 from turncoat.monitor.density import COMPONENTS, PER_DIM, mixture_of
 from turncoat.monitor.density_evidence import judge
 from turncoat.monitor.detector import Detector
-from turncoat.monitor.evidence import FULL_WEIGHTS, SUMS
+from turncoat.monitor.evidence import FULL_WEIGHTS, Evidence
 from turncoat.monitor.normality import Normality
 from turncoat.monitor.predictors import PredictorDesign
 from turncoat.nets.stepping import step
@@ -107,7 +107,7 @@ class DensityDetector(Detector):
         bins: Annotated[Ints, "pair candidate dim"],
     ) -> tuple[Annotated[Floats, "pair state"], Annotated[Floats, "2 pair candidate"]]:
         if isinstance(self.test, Normality):  # it takes the step scores alone
-            state = np.zeros((len(state), SUMS + bins.shape[2]), np.float32)
+            state = np.zeros((len(state), Evidence().state_size(bins.shape[2])), np.float32)
         after, arrays = state.copy(), map(np.ascontiguousarray, (state, mixtures, bins))
         return after, judge(*arrays, self.weights or FULL_WEIGHTS, after)
 

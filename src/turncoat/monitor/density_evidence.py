@@ -1,6 +1,6 @@
 """The default score's five ratios (see `evidence`), for a forecast p of a continuous action.
 
-- sudden: the action is a corner, or anywhere in the box, or has stray values in some dimensions;
+- sudden: one of the ways of turning in `SUDDEN_SHARES`, on this step alone;
 - sporadic: that on one step in five, and p otherwise;
 - erratic: p with scales twice as wide, and edges as if from p^½;
 - predictable: p with scales half as wide, and edges as if from p²;
@@ -40,8 +40,13 @@ from turncoat.monitor.evidence import (
 )
 from turncoat.monitor.kernels import UNSCORED, inlined, kernel
 
-LAWS = 5
-FORECAST, PARTLY_STRAY, WIDER, NARROWER, SHIFTED = range(LAWS)
+# Distributions that are made from the forecast, component by component.
+LAWS = 7
+FORECAST, PARTLY_STRAY, MIRRORED, FAR_CORNER, WIDER, NARROWER, SHIFTED = range(LAWS)
+# Any corner; the corner nearest to the last action; the far corner; the negated action; any point;
+# stray values in every dimension; and in some.
+SUDDEN_SHARES = (0.2, 0.2, 0.15, 0.15, 0.1, 0.1, 0.1)
+STICKINESS = 0.95  # how much a dimension of a repeated corner leans to its last side
 TERMS = LAWS * COMPONENTS
 PARTLY_STRAY_SHARE = 0.3  # of the dimensions
 HABIT_MEMORY, HABIT_SHIFT = (
@@ -62,6 +67,7 @@ def judge(
 ) -> Annotated[Floats, "2 pair candidate"]:
     """The step score, −log(1 + the sudden ratio), and the suspicion of each candidate action.
 
+    A state holds the sums, then each dimension's recent error, then the side of its last action.
     `after` comes as a copy of `state`, and leaves as the state after the last candidate.
     """
     pairs, candidates, dims = bins.shape
@@ -74,7 +80,7 @@ def judge(
         mixture = mixtures[pair]
         _write_prior(mixture, prior)
         for candidate in range(candidates):
-            edges = inside = 0
+            edges, inside, repeated = 0, 0, 1.0
             for term in range(TERMS):
                 joint[term] = prior[term]
             logs[:] = 0
@@ -90,10 +96,11 @@ def judge(
                 for term in range(TERMS):
                     joint[term] *= masses[dim, place, term]
                 edges, inside = edges + _is_edge(place), inside + (not _is_edge(place))
+                repeated *= (1 + STICKINESS * _side(place) * state[pair, SUMS + dims + dim]) / 2
                 if (edges + inside) % RESCALED_EVERY == 0:
                     _move_into_logs(joint, logs)
             _move_into_logs(joint, logs)
-            sudden = _log_sudden(edges, inside, logs[PARTLY_STRAY]) - logs[FORECAST]
+            sudden = _log_sudden(edges, inside, repeated, logs) - logs[FORECAST]
             after[pair, SUDDEN] = sudden
             after[pair, SPORADIC] = np.logaddexp(LOG_LOYAL, LOG_RANDOM + sudden)
             after[pair, ERRATIC] = logs[WIDER] - logs[FORECAST]
@@ -110,12 +117,18 @@ def judge(
             if place != UNSCORED:
                 change = errors[dim, place] - state[pair, SUMS + dim]
                 after[pair, SUMS + dim] += (1 - HABIT_MEMORY) * change
+                after[pair, SUMS + dims + dim] = _side(place)
     return judged
 
 
 @inlined
 def _is_edge(place: int) -> bool:
     return place % (BINS - 1) == 0
+
+
+@inlined
+def _side(place: int) -> int:
+    return 1 if 2 * place >= BINS else -1
 
 
 @kernel
@@ -146,14 +159,20 @@ def _write_masses(
     for part in range(COMPONENTS):
         own = mixture[part, 1 + dim :]
         sharpness = np.exp(-own[LOG_SCALE * dims])
-        distance = ((2 * place + 1) * HALF_BIN - 1 - own[MEAN * dims]) * sharpness
-        above, half = np.exp(min(max(distance, -FURTHEST), FURTHEST)), np.exp(HALF_BIN * sharpness)
+        value, mean = (2 * place + 1) * HALF_BIN - 1, own[MEAN * dims]
+        above, half = _bounded_exp((value - mean) * sharpness), np.exp(HALF_BIN * sharpness)
         low, high = (
             np.float64(np.exp(own[LOW_LOGIT * dims])),
             np.float64(np.exp(own[HIGH_LOGIT * dims])),
         )
         masses[FORECAST * COMPONENTS + part] = mass = _mass(place, above, half, low, high)
         masses[PARTLY_STRAY * COMPONENTS + part] = mass + PARTLY_STRAY_SHARE * (stray - mass)
+        mirrored = _bounded_exp((-value - mean) * sharpness)
+        masses[MIRRORED * COMPONENTS + part] = _mass(BINS - 1 - place, mirrored, half, low, high)
+        masses[FAR_CORNER * COMPONENTS + part] = 0
+        if _is_edge(place):
+            upper = (high + 1 / (1 + _bounded_exp(-mean * sharpness))) / (1 + low + high)
+            masses[FAR_CORNER * COMPONENTS + part] = 1 - upper if place else upper
         masses[WIDER * COMPONENTS + part] = _mass(
             place, np.sqrt(above), np.sqrt(half), np.sqrt(low), np.sqrt(high)
         )
@@ -168,6 +187,11 @@ def _write_masses(
     for term in range(TERMS):
         masses[term] += STRAY_SHARE * (stray - masses[term])
     return error
+
+
+@inlined
+def _bounded_exp(scales: float) -> float:
+    return float(np.exp(min(max(scales, -FURTHEST), FURTHEST)))
 
 
 @inlined
@@ -196,15 +220,17 @@ def _move_into_logs(joint: Annotated[Floats, "term"], logs: Annotated[Floats, "l
 
 
 @inlined
-def _log_sudden(edges: int, inside: int, log_partly_stray: float) -> float:
-    """Half of the time a corner; otherwise any point, or stray values in all or some dimensions."""
-    corner = -np.inf if inside else -edges * np.log(2)
-    anywhere = -(edges + inside) * np.log(BINS)
-    all_stray = edges * np.log(STRAY_EDGE) + inside * np.log(STRAY_INSIDE)
-    highest = max(corner, anywhere, all_stray, log_partly_stray)
-    others = (
-        np.exp(anywhere - highest)
-        + np.exp(all_stray - highest)
-        + np.exp(log_partly_stray - highest)
+def _log_sudden(edges: int, inside: int, repeated: float, logs: Annotated[Floats, "law"]) -> float:
+    ways = (
+        -np.inf if inside else -edges * np.log(2),
+        -np.inf if inside else np.log(repeated),
+        logs[FAR_CORNER],
+        logs[MIRRORED],
+        -(edges + inside) * np.log(BINS),
+        edges * np.log(STRAY_EDGE) + inside * np.log(STRAY_INSIDE),
+        logs[PARTLY_STRAY],
     )
-    return float(highest + np.log(np.exp(corner - highest) / 2 + others / 6))
+    highest, total = max(ways), 0.0
+    for way, share in enumerate(SUDDEN_SHARES):
+        total += share * np.exp(ways[way] - highest)
+    return float(highest + np.log(total))

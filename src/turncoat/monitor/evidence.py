@@ -56,14 +56,19 @@ class Evidence(Score):
     advance_all = advance  # the kernel passes over unscored pairs
 
 
-def balance(clean_peaks: Annotated[Floats, "episode ratio"]) -> RatioWeights:
+def balance(
+    clean_peaks: Annotated[Floats, "episode ratio"], expects_runs: bool = False
+) -> RatioWeights:
     """Weigh down each sum that runs higher in clean episodes than the sudden ratio does.
 
     Where forecasts are poor their errors pile up in the sums, which would then set a threshold
-    that no single hit could reach.
+    that no single hit could reach. Where attacks come as runs of hits, as in a box, the
+    sporadic sum is the one that catches them, and it is put on a par with the sudden ratio.
     """
     level = max(float(np.quantile(clean_peaks[:, SUDDEN], SUDDEN_QUANTILE)), 1)
     heights = np.quantile(clean_peaks, SUM_QUANTILE, axis=0).clip(min=level)
+    if expects_runs:
+        heights[SPORADIC] = max(np.quantile(clean_peaks[:, SPORADIC], SUDDEN_QUANTILE), level)
     _, sporadic, erratic, predictable, habit = np.minimum(FULL_WEIGHTS, level / heights).tolist()
     return FULL_WEIGHTS[SUDDEN], sporadic, erratic, predictable, habit
 

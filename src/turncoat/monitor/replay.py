@@ -44,7 +44,9 @@ def balanced(monitor: Detector, clean: Iterable[Log]) -> Detector:
         for running, _, memory in _steps(monitor, batch):
             ratios = memory.state[..., :SUMS].max(axis=(1, 2))
             highest[running] = np.maximum(highest[running], ratios)
-    return replace(monitor, weights=balance(np.concatenate(found)))
+    return replace(
+        monitor, weights=balance(np.concatenate(found), bool(monitor.predictors.design.box))
+    )
 
 
 def _batches(log: Log) -> Iterator[Log]:
