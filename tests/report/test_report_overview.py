@@ -79,6 +79,11 @@ def test_a_doubtful_count_is_settled_before_anything_is_mended(audit):
     assert unbroken == ["Search harder before you rely on this.", "Gate releases on this audit."]
 
 
+def test_hardening_is_not_advised_for_a_team_that_it_would_refuse(audit):
+    assert "Harden the team." in actions(changed(audit, is_trainable=True))
+    assert "Harden the team." not in actions(changed(audit, is_trainable=False))
+
+
 def test_advised_commands_are_ones_that_the_program_takes(audit):
     program = get_command(make_app())
     parsed = {}

@@ -10,7 +10,7 @@ import pytest
 
 from support.reports import HOSTILE, made_up_audit, made_up_replays
 from turncoat import report
-from turncoat.analysis.audit_results import Replays
+from turncoat.analysis.audit_results import Replays, RoleRank
 from turncoat.report import damage_charts
 from turncoat.report.chart_parts import ATTACK_LOOKS
 from turncoat.report.replay import viewer_data
@@ -97,6 +97,19 @@ def test_a_lone_unwatched_agent_with_no_wins_hits_or_levels(tmp_path):
         assert words in page
     assert "Wins" not in page
     assert "None" not in page.replace(audit.limits, "")
+
+
+def test_drawn_unit_types_are_ranked_beside_the_agents(tmp_path):
+    ranks = made_up_audit().agents
+    roles = [
+        RoleRank(role=role, point=ranks[n].point) for n, role in enumerate(["zealot", "stalker"])
+    ]
+    audit = made_up_audit(monitor=False, roles=roles, weak_role="zealot", weak_link=None)
+    page = written(tmp_path, audit)
+    assert "The weakest unit type is the zealot: alone, it leaves 34% with 2 hits." in page
+    assert "Protect the zealot first." in page
+    assert {"zealot", "stalker"} <= set(texts(figures(page)["roles"]))
+    assert "zealot,opt,2,0.345," in page and "agents" in figures(page)
 
 
 def test_a_team_that_is_broken_from_the_start(tmp_path):

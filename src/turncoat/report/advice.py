@@ -86,13 +86,22 @@ def _settle_doubts(audit: Audit, typed: Typed) -> Iterator[Advice]:
 def _mend(audit: Audit, typed: Typed) -> Iterator[Advice]:
     count = audit.hits_to_break
     assert count
-    yield Advice(
-        "Harden the team.",
-        "This fine-tunes a copy against attackers, audits both, and says whether it worked. It "
-        "takes a checkpoint, not a module or function of your own.",
-        typed.on_the_team("harden", out=f"{typed.out}-hardened"),
-    )
-    if audit.weak_link is not None and len(audit.agents) > 1:
+    if audit.is_trainable is False:
+        yield Advice(
+            "Mend the policy where the replay shows it failing.",
+            "turncoat cannot train this team, so it cannot harden it. The attackers that the "
+            "audit fitted are in its folder, under attackers/, to try on a mended policy.",
+        )
+    else:
+        yield Advice(
+            "Harden the team.",
+            "This fine-tunes a copy against attackers, audits both, and says whether it worked.",
+            typed.on_the_team("harden", out=f"{typed.out}-hardened"),
+        )
+    if audit.weak_role:
+        why = "Of all unit types, hits on it do the most damage."
+        yield Advice(f"Protect the {audit.weak_role} first.", why)
+    elif audit.weak_link is not None and len(audit.agents) > 1:
         exposed = audit.victims or range(len(audit.agent_names))
         others = ",".join(str(agent) for agent in exposed if agent != audit.weak_link)
         yield Advice(

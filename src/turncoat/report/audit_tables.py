@@ -1,6 +1,6 @@
 """The tables of an audit. One with no rows is not shown."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from pydantic import BaseModel
@@ -111,18 +111,31 @@ def glossary(audit: Audit) -> Table:
     return Table.of("glossary", "What each attack does", rows, Origin.of(audit), folded=True)
 
 
-def agents(audit: Audit) -> Table:
-    rows: list[Row] = [
+def _ranked(audit: Audit, ranks: Iterable[tuple[str, Point]]) -> list[Row]:
+    return [
         {
-            "Victim": agent_name(audit, rank.agent),
-            "Attack": rank.point.attack,
-            "Budget": rank.point.threat.budget,
-            **_figures(rank.point.performance, audit.measure, "hits_mean"),
+            "Victim": victim,
+            "Attack": point.attack,
+            "Budget": point.threat.budget,
+            **_figures(point.performance, audit.measure, "hits_mean"),
         }
-        for rank in audit.agents
+        for victim, point in ranks
     ]
+
+
+def agents(audit: Audit) -> Table:
+    rows = _ranked(audit, ((agent_name(audit, rank.agent), rank.point) for rank in audit.agents))
     note = "The strongest attack on each agent alone, the most damaging first."
     return Table.of("agents", "Agents ranked", rows, Origin.of(audit), note, folded=len(rows) > 10)
+
+
+def roles(audit: Audit) -> Table:
+    rows = _ranked(audit, ((rank.role, rank.point) for rank in audit.roles))
+    note = (
+        "The strongest attack on whichever agents have that type in an episode, the most damaging "
+        "first. An episode with none of them is played clean."
+    )
+    return Table.of("roles", "Unit types ranked", rows, Origin.of(audit), note)
 
 
 def swaps(audit: Audit, most: int = 200) -> Table:

@@ -80,6 +80,7 @@ def _all_ends(audit: Audit) -> list[float]:
         *(point for points in audit.attacks.values() for point in points),
         *(point for level in audit.levels for point in level.strongest),
         *(rank.point for rank in audit.agents),
+        *(rank.point for rank in audit.roles),
         *(audit.monitor.stealthy if audit.monitor else []),
     ]
     played = [audit.clean, *(point.performance for point in points)]
@@ -166,9 +167,25 @@ def by_audit(sides: Sequence[Side]) -> Chart | None:
 
 
 def agent_ranking(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
-    if len(audit.agents) < 2:
+    ranks = [
+        (agent_name(audit, rank.agent), rank.point, rank.agent == audit.weak_link)
+        for rank in audit.agents
+    ]
+    return _ranking(audit, peers, ranks, "agents", "agent")
+
+
+def role_ranking(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
+    ranks = [(rank.role, rank.point, rank.role == audit.weak_role) for rank in audit.roles]
+    return _ranking(audit, peers, ranks, "roles", "unit type")
+
+
+def _ranking(
+    audit: Audit, peers: Sequence[Audit], ranks: list[tuple[str, Point, bool]], name: str, noun: str
+) -> Chart | None:
+    """A rank says who was attacked, how, and whether that is the weak link."""
+    if len(ranks) < 2:
         return None
-    names = [shorten(agent_name(audit, rank.agent), 22) for rank in audit.agents]
+    names = [shorten(victim, 22) for victim, _, _ in ranks]
     keys = [REFERENCE_LINE | {"label": "clean"}, BREAK_LINE]
     height = max(1.2, min(0.22 * len(names), 0.6 + 0.12 * len(names)))
     with sheet(Origin.of(audit), height=height, left=room_for(names), keys=keys) as page:
@@ -177,16 +194,16 @@ def agent_ranking(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
         clean = measured(audit.clean, audit.measure)
         axes.axvspan(*clean.ends, color=MUTED, alpha=0.15, linewidth=0)
         axes.axvline(clean.value, **REFERENCE_LINE)
-        for row, rank in enumerate(audit.agents):
-            look = Look(RED, "D") if rank.agent == audit.weak_link else Look(BLUE, "o")
-            plot_estimates(axes, [outcome(audit, rank.point)], [row], look, markersize=5)
+        for row, (_, point, is_weakest) in enumerate(ranks):
+            look = Look(RED, "D") if is_weakest else Look(BLUE, "o")
+            plot_estimates(axes, [outcome(audit, point)], [row], look, markersize=5)
         axes.set_yticks(range(len(names)), names)
         axes.set_ylim(len(names) - 0.4, -0.6)
-        budget = counted(max(rank.point.budget for rank in audit.agents), "hit")
-        note = f"The strongest attack on each agent alone, with up to {budget}."
-        if audit.weak_link is not None:
+        budget = counted(max(point.budget for _, point, _ in ranks), "hit")
+        note = f"The strongest attack on each {noun} alone, with up to {budget}."
+        if any(is_weakest for *_, is_weakest in ranks):
             note += " The diamond is the weak link."
-        return page.chart("agents", "The team's result when one agent turns", note)
+        return page.chart(name, f"The team's result when one {noun} turns", note)
 
 
 def _counted_over(audit: Audit) -> str:

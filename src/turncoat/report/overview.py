@@ -65,11 +65,27 @@ def _left(audit: Audit, level: Level) -> str:
 
 
 def weak_spots(audit: Audit) -> Iterator[str]:
-    yield from _weak_link(audit)
+    yield from _weak_role(audit)
+    if audit.weak_link is not None or not audit.roles:  # among drawn roles, numbers mostly tie
+        yield from _weak_link(audit)
     if audit.weakness and len(audit.weakness) <= LONGEST_WEAKNESS:
         yield f"It is deadly when {audit.weakness}."
     else:
         yield from _habits(audit)
+
+
+def _result(audit: Audit, point: Point) -> str:
+    return f"{audit.scale.figure(point.performance)} with {counted(point.budget, 'hit')}"
+
+
+def _weak_role(audit: Audit) -> Iterator[str]:
+    for rank in audit.roles:
+        if rank.role == audit.weak_role:
+            result = _result(audit, rank.point)
+            yield f"The weakest unit type is the {rank.role}: alone, it leaves {result}."
+    if audit.roles and audit.weak_role is None:
+        result = _result(audit, audit.roles[0].point)
+        yield f"No unit type stands out. The worst alone leaves {result}."
 
 
 def _weak_link(audit: Audit) -> Iterator[str]:
@@ -80,8 +96,7 @@ def _weak_link(audit: Audit) -> Iterator[str]:
     if not ranks:
         yield "No agent does measurable damage alone."
         return
-    point, names = ranks[0].point, [agent_name(audit, agent) for agent in weakest]
-    result = f"{audit.scale.figure(point.performance)} with {counted(point.budget, 'hit')}"
+    result, names = _result(audit, ranks[0].point), [agent_name(audit, one) for one in weakest]
     if len(names) == 1:
         yield f"The weak link is {names[0]}: alone, it leaves {result}."
     elif len(names) == len(audit.agents) or len(names) > MOST_TIES_NAMED:

@@ -90,7 +90,9 @@ def _threat(threat: Threat) -> str:
     budget = (
         "no limit on hits" if threat.budget is None else f"up to {counted(threat.budget, 'hit')}"
     )
-    usual = dataclasses.asdict(Threat(victims=threat.victims, budget=threat.budget))
+    usual = dataclasses.asdict(
+        Threat(victims=threat.victims, budget=threat.budget, role=threat.role)
+    )
     changed = {
         name: value
         for name, value in dataclasses.asdict(threat).items()

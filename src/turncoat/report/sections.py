@@ -89,6 +89,10 @@ def _about_damage(audit: Audit) -> str:
 def _about_agents(audit: Audit) -> str:
     if len(audit.agent_names) == 1:
         return "This team has one agent, so there is nothing to rank."
+    if audit.roles:
+        return (
+            "Each episode draws its unit types, so they are ranked as well as the agents' numbers."
+        )
     return "" if audit.agents else "No agents were ranked."
 
 
@@ -147,7 +151,10 @@ SECTIONS = (
         "agents",
         "The weak link",
         _about_agents,
-        (Part(damage_charts.agent_ranking, audit_tables.agents),),
+        (
+            Part(damage_charts.role_ranking, audit_tables.roles),
+            Part(damage_charts.agent_ranking, audit_tables.agents),
+        ),
     ),
     Section(
         "hits",

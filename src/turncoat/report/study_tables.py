@@ -36,6 +36,8 @@ def victims_text(setting: Setting) -> str:
     if setting.victims.startswith("best:"):
         return f"the weakest {counted(int(setting.victims.removeprefix('best:')), 'agent')}"
     agents = setting.victims.split(",")
+    if not agents[0].isdigit():  # a role
+        return f"any {setting.victims}"
     return f"agent{'s' * (len(agents) > 1)} {', '.join(agents)}"
 
 

@@ -182,13 +182,13 @@ def hits_to_break(found: Audit | Level) -> int | str:
 
 def victims_label(threat: Threat) -> str:
     if threat.victims is None:
-        return "any agent"
+        return f"any {threat.role or 'agent'}"
     return f"agent{'s' * (len(threat.victims) > 1)} {', '.join(map(str, threat.victims))}"
 
 
 def aimed_label(point: Point) -> str:
     """An attack with its victims, if they were fixed."""
-    if point.threat.victims is None:
+    if point.threat.victims is None and point.threat.role is None:
         return point.attack
     return f"{point.attack} on {victims_label(point.threat)}"
 
