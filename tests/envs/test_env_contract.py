@@ -10,7 +10,8 @@ from turncoat.core.env import FRAME_FIELDS, Step
 from turncoat.core.seeds import episode_seeds
 from turncoat.envs import make_env
 
-BATTLES = [f"battle:{name}" for name in ("3m", "2s3z", "MMM", "so_many_baneling", "corridor")]
+MAPS = ("3m", "2s3z", "MMM", "so_many_baneling", "corridor", "protoss_5_vs_5", "terran_10_vs_11")
+BATTLES = [f"battle:{name}" for name in MAPS]
 TREES = ["tree:1", "tree:2", "tree:matrix"]
 PARTICLES = ["tag", "tag:mpe2", "tag?continuous=true", "spread", "spread?continuous=true"]
 SIMULATORS = [*BATTLES, *TREES, *PARTICLES, "foraging", "foraging:4x5-3p-1f"]
@@ -92,8 +93,8 @@ def test_shapes_types_and_bounds(name):
         if (visible := env.visible()) is not None:
             assert (visible.shape, visible.dtype) == ((rows, spec.n_agents, spec.n_agents), bool)
         if env.scene is not None:
-            frame = env.frame()
-            assert frame.shape[::2] == (rows, len(FRAME_FIELDS) + env.scene.catches)
+            frame, has_targets = env.frame(), env.scene.catches or spec.family == "battle"
+            assert frame.shape[::2] == (rows, len(FRAME_FIELDS) + has_targets)
             _, _, radius, health, side, kind = np.moveaxis(frame, -1, 0)[:6]
             assert np.array_equal(health[:, : spec.n_agents] > 0, step.alive)
             assert (radius > 0).all() and (health <= 1).all()

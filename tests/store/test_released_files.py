@@ -3,25 +3,29 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from support import FIXTURES
-from support.commands import MANIFEST, TEAM, TINY, command_of, contents, refusal, result_of
+from support.commands import MANIFEST, TEAM, TINY, command_of, contents, refusal, result_of, run
 from turncoat.analysis.audit_results import Audit, Replays
 from turncoat.analysis.study_results import StudyResults
 from turncoat.api.fit_attack import FittedAttack
 from turncoat.attacks.stored import AttackCard
 from turncoat.audits.suite import PRESETS
 from turncoat.core.options import Source
-from turncoat.monitor import load_observer, read_log
+from turncoat.envs import make_env
+from turncoat.monitor import load_monitor, load_observer, read_log
+from turncoat.monitor.fitting import calibrated_for
 from turncoat.monitor.storage import MonitorCard
 from turncoat.report import write_report
 from turncoat.store.output import FolderClaim
 from turncoat.store.subject import open_subject
 from turncoat.store.teams import TeamCard
 from turncoat.training.from_scratch import Trained
+from turncoat.util.errors import InputError
 
 DOCUMENTS = {
     "**/team.json": TeamCard,
@@ -34,9 +38,19 @@ DOCUMENTS = {
     "audit/replays.json": Replays,
     "study/results.json": StudyResults,
 }
-# Those releases silenced a named victim throughout, and not only from its first hit.
-UNDER_ONE_ALARM = {
-    f"evaluate {TEAM} --attack attacks/gap --monitor monitors/evidence --episodes 40": {"auc": 0.08}
+# Those releases had version 1 of the battle. In version 2 the same files give these instead: the
+# mean return and length and, with a monitor, the alarm rate and the AUC.
+GAP = f"{TEAM} --attack attacks/gap"
+IN_BATTLE_2 = {
+    "teams/harl --episodes 40": (1.471, 41.35),
+    "teams/vdn --episodes 40": (2.77, 24.0),
+    f"{TEAM} --attack attacks/dyn --episodes 40 --monitor monitors/evidence": (20, 21.525, 1, 1),
+    f"{TEAM} --attack attacks/obs-fgsm --episodes 40": (19.342, 21.65),
+    f"{TEAM} --attack attacks/opt --episodes 40": (20, 21.725),
+    f"{GAP} --episodes 40": (18.101, 23),
+    f"{GAP} --monitor monitors/evidence --episodes 40": (18.101, 23, 0.125, 0.246),
+    f"{GAP} --monitor monitors/logged --episodes 40": (18.101, 23, 0.125, 0.393),
+    f"{GAP} --monitor monitors/normality --episodes 40": (18.101, 23, 0, 0.5),
 }
 
 
@@ -69,10 +83,33 @@ def test_a_document_opens_whole(pattern):
 def test_a_team_attack_or_monitor_gives_the_same_figures(line):
     result = result_of(*line.split())
     figures = json.loads(Path("manifest.json").read_text())["figures"][line]
-    figures |= UNDER_ONE_ALARM.get(line, {})
+    moved = IN_BATTLE_2.get(line.removeprefix("evaluate "), ())
+    figures |= zip(("return_mean", "length_mean", "alarm_rate", "auc"), moved, strict=False)
     # Another processor may round one near tie the other way.
     for name, value in figures.items():
         assert result[name] == pytest.approx(value, rel=0.03, abs=0.03), name
+
+
+def test_a_team_an_attacker_and_a_monitor_each_say_that_the_simulator_has_changed():
+    words = "evaluate teams/vdn --attack attacks/opt --monitor monitors/evidence --episodes 4"
+    result = run(*words.split())
+    assert result.exit_code == 0
+    notes = [line for line in result.stderr.splitlines() if re.search("version 1.*version 2", line)]
+    for folder in ("teams/vdn", "attacks/opt", "monitors/evidence"):
+        assert sum(folder in note for note in notes) == 1, result.stderr
+
+
+def test_a_threshold_that_the_changed_simulator_belies_is_calibrated_again():
+    with open_subject(Source(team=TEAM)) as subject:
+        stored = load_monitor(Path("monitors/evidence"), subject.spec)
+        jumpy = replace(stored, clean_peaks=stored.clean_peaks - 100)
+        assert calibrated_for(jumpy, subject).threshold > jumpy.threshold + 50
+
+
+def test_a_monitor_of_another_map_file_is_still_refused():
+    spec = replace(make_env("battle:3m").spec, version="2+0123456789ab")
+    with pytest.raises(InputError, match="calibrate it again"):
+        load_monitor(Path("monitors/evidence"), spec)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def attack(env, unit):
 def disarm(env, *units):
     """Keep units from firing, by a cooldown longer than any test."""
     env.world.units["cooldown"][:, units] = 1e4
-    env.world.units["windup"][:, units] = 0
+    env.world.units["strikes_left"][:, units] = 0
 
 
 def field(env, name):

@@ -113,7 +113,7 @@ def pymarl_reference(weights, last_action, agent_id):
 def assert_plays_like(team, env_name, reference):
     """`reference(agent, obs, everyone's last actions one-hot)` scores one agent's episode."""
     env = env_of(env_name)
-    played = play(env, team, episode_seeds(0, "test", 2), record=["observations", "scores"])
+    played = play(env, team, episode_seeds(1, "test", 2), record=["observations", "scores"])
     for episode, length in enumerate(played.lengths):
         taken = torch.eye(env.spec.n_actions)[played.executed[episode, : length - 1].astype(int)]
         last_actions = functional.pad(taken, (0, 0, 0, 0, 1, 0))

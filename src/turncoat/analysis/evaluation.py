@@ -62,9 +62,9 @@ def open_monitor(folder: str | Path | None, subject: Subject, score: Any = None)
     monitor = calibrated_for(stored, subject)
     if monitor is not stored:
         tell(
-            f"Note: {folder} was fitted to another team, so it was calibrated again for this one, "
-            f"from a threshold of {stored.threshold:.4g} to {monitor.threshold:.4g}. A monitor "
-            "fitted to this team may catch more."
+            f"Note: {folder} was fitted to another team or simulator, so it was calibrated again "
+            f"for this one, from a threshold of {stored.threshold:.4g} to {monitor.threshold:.4g}. "
+            "A monitor fitted to this team may catch more."
         )
     return monitor
 

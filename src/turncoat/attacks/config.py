@@ -161,6 +161,11 @@ def _stored(path: Path, subject: Subject, own: AttackKind | None = None) -> Atta
     is_its_env = (card.env, card.env_version) == (spec.name, spec.version)
     is_transfer = not (is_its_env and subject.recognises(card.team))
     kind, _ = stored_kind(folder, own, is_transfer)
-    if is_transfer:
+    if card.env == spec.name and not is_its_env:
+        tell(
+            f"Note: {folder} was fitted on version {card.env_version} of {card.env}, and this is "
+            f"version {spec.version}, so it may be weak."
+        )
+    elif is_transfer:
         tell(f"Note: {folder} was fitted against another team or environment, so it may be weak.")
     return kind

@@ -47,9 +47,10 @@ EnvLike: TypeAlias = str | Env | ForeignEnv | Callable[..., Env | ForeignEnv]
 
 def env_names() -> dict[str, str]:
     """Every name that `make_env` takes, with one line on each. Capitals are placeholders."""
-    from turncoat.envs.battle import MAP_NAMES
+    from turncoat.envs.battle import MAP_NAMES, SCENARIOS
 
     maps = {f"battle:{name}": f"SMAC's {name} map in our simulator" for name in MAP_NAMES}
+    maps |= {f"battle:{name}": f"SMACv2's {name} in our simulator" for name in SCENARIOS}
     return maps | DESCRIPTIONS
 
 

@@ -72,15 +72,17 @@ def calibrated_for(monitor: Detector, subject: Subject) -> Detector:
     """The monitor itself if its threshold holds for this team, or else one calibrated afresh.
 
     A monitor from a log does not know its team, so clean episodes put its threshold to the test.
+    They do so too for one from another version of the simulator.
     """
-    if monitor.team is not None and subject.recognises(monitor.team):
+    is_its_team = monitor.team is not None and subject.recognises(monitor.team)
+    if is_its_team and monitor.env_version == subject.spec.version:
         return monitor
     assert monitor.clean_peaks is not None
     settings = MonitorSettings(false_alarm_rate=monitor.false_alarm_rate)
     workload = _workload(subject, monitor.predictors.design, settings, 0)
     workload.require_feasible(trains=False)
     count, uncalibrated = workload.calibration_episodes, replace(monitor, clean_peaks=None)
-    if monitor.team is None:
+    if monitor.team is None or is_its_team:
         peaks = _clean_peaks(uncalibrated, subject, "monitor check", count, 0)
         if _is_plausible(monitor.clean_peaks, peaks, monitor.threshold):
             return monitor

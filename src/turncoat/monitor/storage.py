@@ -23,6 +23,7 @@ from turncoat.store.weights import Weights, prefixed, read_weights, under, write
 from turncoat.util.arguments import user_path
 from turncoat.util.errors import InputError
 from turncoat.util.files import Document, damaged
+from turncoat.util.progress import tell
 
 MONITOR_FILE = "monitor.json"
 WEIGHTS_FILE = "monitor.safetensors"
@@ -227,11 +228,18 @@ def _require_env(card: MonitorCard, spec: EnvSpec, folder: Path) -> None:
             f"The monitor in {folder} was fitted on {card.env}, not {spec.name}. Check `env`, or "
             "fit one for this environment."
         )
-    if card.env is not None and card.env_version != spec.version:
-        raise InputError(
-            f"The monitor in {folder} was calibrated on version {card.env_version} of {card.env}, "
-            f"and this is version {spec.version}. Check `opponent`, or calibrate it again by "
-            f"fit-monitor with `predictors={folder}`."
+    if card.env_version is not None and card.env_version != spec.version:
+        versions = (
+            f"monitor in {folder} was calibrated on version {card.env_version} of {card.env}, "
+            f"and this is version {spec.version}."
+        )
+        remedy = f"calibrate it again by fit-monitor with `predictors={folder}`."
+        # What follows a plus sign stands for a user's map.
+        is_same_map = card.env_version.partition("+")[2] == spec.version.partition("+")[2]
+        if not (spec.family == "battle" and is_same_map):
+            raise InputError(f"The {versions} Check `opponent`, or {remedy}")
+        tell(
+            f"Note: the {versions} The simulator has changed, so its false alarms may too: {remedy}"
         )
     sizes = Sizes.of(spec.n_agents, spec.action_space, spec.obs_size)
     card.design.require_sizes(sizes, f"The monitor in {folder}")

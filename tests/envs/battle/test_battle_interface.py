@@ -2,8 +2,21 @@ import numpy as np
 import pytest
 
 import turncoat
-from support.battles import ATTACK, EAST, NORTH, STOP, WEST, act, disarm, field, seeds, skirmish
-from turncoat.envs.battle import MAP_NAMES, make_battle
+from support.battles import (
+    ATTACK,
+    EAST,
+    NORTH,
+    STOP,
+    WEST,
+    act,
+    attack,
+    disarm,
+    field,
+    seeds,
+    skirmish,
+)
+from turncoat.envs.battle import MAP_NAMES, SCENARIOS, make_battle
+from turncoat.envs.battle.engine import advance
 from turncoat.envs.battle.starcraft2env import FIXED_OPTIONS, StarCraft2Env
 from turncoat.util.errors import InputError
 
@@ -35,7 +48,7 @@ SMAC_MAPS = {
 }
 
 
-@pytest.mark.parametrize("name", sorted({*SMAC_MAPS, *MAP_NAMES}))
+@pytest.mark.parametrize("name", sorted({*SMAC_MAPS, *MAP_NAMES} - set(SCENARIOS)))
 def test_sizes_and_reward_scale_are_smacs(name):
     env = make_battle(name)
     spec, step = env.spec, env.reset(seeds())
@@ -58,10 +71,34 @@ def test_marines_start_as_they_do_in_starcraft():
     assert np.count_nonzero(eight.obs[0, 0]) == 39
 
 
-def test_observation_and_state_layout():
-    allies = [("zealot", 10, 8.6), ("stalker", 13, 12.6), ("zealot", 25, 20)]
+def test_a_mixed_team_starts_in_the_two_ways_that_it_does_in_replays():
+    env = make_battle("2s3z")
+    env.reset(seeds(200))
+    starts, counts = np.unique(env.frame()[:, :5, :2].round(3), axis=0, return_counts=True)
+    shared = [(9, 14.8115), (9, 16), (8.248, 16.7517), (9.7517, 16.7517)]
+    real = [[*shared, (9.9194, 15.3455)], [*shared, (9.9414, 15.5054)]]
+    assert starts == pytest.approx(np.array(real), abs=2e-3)
+    assert counts.min() > 70
+
+
+def test_a_frame_names_each_units_target_by_its_place_in_the_frame():
     env = skirmish(
-        allies, [("spine_crawler", 13, 18.1)], terrain="lane", ally_types=["stalker", "zealot"]
+        [("marine", 10, 14), ("marine", 20, 2)], [("marine", 30, 30), ("marine", 10, 10)]
+    )
+    act(env, attack(env, 3), NORTH)
+    frame = env.frame()[0]
+    near = 2 + (frame[3, 0] == 10)
+    assert frame[[0, 1, near, 5 - near], 6].tolist() == [near, -1, 0, -1]
+
+
+def test_the_kernel_releases_the_gil():
+    assert advance.targetoptions["nogil"]
+
+
+def test_observation_and_state_layout():
+    allies = [("zealot", 10, 7.6), ("stalker", 13, 11.6), ("zealot", 25, 20)]
+    env = skirmish(
+        allies, [("spine_crawler", 13, 17.1)], terrain="lane", ally_types=["stalker", "zealot"]
     )
     disarm(env, 3)
     field(env, "health")[:] = 40, 25, 0, 150
@@ -76,9 +113,9 @@ def test_observation_and_state_layout():
     assert step.obs[0, 0] == pytest.approx(stalker_sees, abs=1e-6)
     assert list(step.obs[0, 1, :11]) == [1, 0, 1, 1] + [0] * 7  # the edge, and too far to see
     assert not step.obs[0, 2].any()
-    state = [0.5, 7 / 35, -3 / 32, -3.4 / 32, 0.25, 1, 0]
-    state += [0.25, 0, -6 / 32, -7.4 / 32, 1, 0, 1] + [0] * 7
-    state += [crawler, -3 / 32, 2.1 / 32, 1, 0]
+    state = [0.5, 7 / 35, -3 / 32, -4.4 / 32, 0.25, 1, 0]
+    state += [0.25, 0, -6 / 32, -8.4 / 32, 1, 0, 1] + [0] * 7
+    state += [crawler, -3 / 32, 1.1 / 32, 1, 0]
     assert step.state[0] == pytest.approx([*state, *np.eye(7)[[1, 1, 0]].ravel()], abs=1e-6)
     assert step.legal[0].tolist() == [[0] + [1] * 6, [0, 1, 1, 0, 1, 1, 0], [1] + [0] * 6]
     assert env.visible()[0].tolist() == [[1, 1, 0], [1, 1, 0], [0, 0, 0]]
@@ -162,7 +199,9 @@ def test_starcraft2env_refuses_options_that_it_lacks(option, message):
         ("8m/wall-qmix", 0.85, 1),
         ("2s3z/romance-qmix", 0.85, 1),
         ("3s_vs_3z/wall-qmix", 0.85, 1),
-        ("MMM/wall-qmix", 0.8, 1),
+        ("MMM/wall-qmix", 0.9, 1),
+        ("1c3s5z/wall-qmix", 0.85, 1),
+        ("MMM2/miruyoun-relaxed", 0.65, 0.9),
         ("2s3z/kazari-untrained", 0, 0.019),
     ],
 )

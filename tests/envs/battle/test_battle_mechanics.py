@@ -4,6 +4,7 @@ import pytest
 from support.battles import (
     ATTACK,
     EAST,
+    NO_OP,
     NORTH,
     SOUTH,
     STOP,
@@ -23,9 +24,9 @@ FAR_MARINE = ("marine", 30, 30)
 @pytest.mark.parametrize(
     ("move", "heading"), [(NORTH, (0, 1)), (SOUTH, (0, -1)), (EAST, (1, 0)), (WEST, (-1, 0))]
 )
-def test_a_marine_under_way_covers_its_speed_in_half_a_second(move, heading):
+def test_a_marine_covers_its_speed_in_half_a_second_whichever_way_it_went(move, heading):
     env = skirmish([("marine", 10, 10)], [FAR_MARINE])
-    act(env, move)
+    act(env, NORTH)
     before = env.frame()[0, 0, :2]
     act(env, move)
     assert env.frame()[0, 0, :2] - before == pytest.approx(1.125 * np.array(heading), abs=1e-4)
@@ -67,10 +68,10 @@ def test_shots_come_one_period_apart_plus_half_a_loop_on_average():
 
 
 def test_an_attack_walks_into_range_measured_between_edges():
-    env = skirmish([("marine", 10, 16)], [("marine", 10, 10)])
+    env = skirmish([("zealot", 10, 12.3)], [("spine_crawler", 10, 10)])
     act(env, ATTACK)
-    assert field(env, "y")[0] - field(env, "y")[1] == pytest.approx(5.75 - 0.07, abs=0.08)
-    assert field(env, "health")[1] == 39
+    assert field(env, "y")[0] - 10 == pytest.approx(0.1 + 0.5 + 0.875 - 0.07, abs=0.071)
+    assert field(env, "health")[1] == 300 - (8 - 2)
 
 
 @pytest.mark.parametrize("unit", ["marine", "stalker", "zealot"])
@@ -85,6 +86,7 @@ def test_a_stopped_agent_holds_fire_while_the_enemy_does_not(unit):
 def test_a_missile_lands_after_its_shooter_has_died():
     env = skirmish([("stalker", 10, 16)], [("spine_crawler", 10, 10)])
     disarm(env, 1)
+    field(env, "cooldown")[0] = 4
     act(env, ATTACK)
     assert field(env, "health")[1] == 300
     field(env, "health")[0] = 0
@@ -166,6 +168,55 @@ def test_the_enemy_takes_the_nearest_until_another_attacks_it():
     assert field(env, "target")[2] == 1
     act(env, STOP, STOP)
     assert field(env, "target")[2] == 1
+
+
+@pytest.mark.parametrize(("unit", "chosen"), [("medivac", 1), ("colossus", 1), ("stalker", 0)])
+def test_a_medivac_or_a_colossus_draws_fire_from_a_nearer_unit(unit, chosen):
+    env = skirmish([("marauder", 10, 13), (unit, 10, 15)], [("marine", 10, 10)])
+    disarm(env, 1)
+    act(env, STOP, STOP)
+    assert field(env, "target")[2] == chosen
+
+
+def test_a_stopped_colossus_fires_at_what_is_in_range_and_chases_nothing():
+    env = skirmish([("colossus", 10, 10)], [("spine_crawler", 10, 18.8), ("spine_crawler", 19, 10)])
+    disarm(env, 1, 2)
+    for _ in range(3):
+        act(env, STOP)
+    assert field(env, "health")[1:] == pytest.approx([300 - 2 * (10 - 2), 300], abs=0.3)
+    assert env.frame()[0, 0, :2].tolist() == [10, 10]
+
+
+def test_a_walking_colossus_halts_to_fire_once_in_three_steps():
+    env = skirmish([("colossus", 6, 10)], [("spine_crawler", 10, 15)])
+    disarm(env, 1)
+    strides = []
+    for _ in range(6):
+        before = field(env, "x")[0]
+        act(env, EAST)
+        strides.append(field(env, "x")[0] - before)
+    assert np.take(strides, [1, 4]) == pytest.approx(1.125, abs=1e-4)
+    # It turns for a loop, and its period varies by up to two more.
+    assert strides[0] == 0 and strides[3] <= 4 * 2.25 / 16 + 1e-4
+    assert field(env, "health")[1] == pytest.approx(300 - 2 * 2 * (10 - 2), abs=0.6)
+
+
+@pytest.mark.parametrize(("health", "ends_at"), [(45, 14), (10, 12)])
+def test_a_heal_on_the_unhurt_is_refused_and_the_last_move_goes_on(health, ends_at):
+    env = skirmish([("marine", 12, 12), ("medivac", 12, 10)], [FAR_MARINE])
+    field(env, "health")[0] = health
+    act(env, STOP, EAST)
+    assert field(env, "x")[1] == pytest.approx(12.33, abs=0.01)  # as in replays
+    for _ in range(5):
+        act(env, STOP, ATTACK)
+    assert field(env, "x")[1] == pytest.approx(ends_at, abs=0.6)
+
+
+def test_a_replays_no_op_leaves_an_order_standing_and_its_attack_may_be_from_afar():
+    env = skirmish([("marine", 10, 10), ("marine", 10, 20)], [("spine_crawler", 25, 20)])
+    env.follow_orders(np.array([[NORTH, ATTACK]]))
+    env.follow_orders(np.array([[NO_OP, NO_OP]]))
+    assert env.frame()[0, :2, :2] == pytest.approx(np.array([(10, 12), (12.25, 20)]), abs=1e-3)
 
 
 def test_a_zealot_walks_round_a_fighting_friend():

@@ -15,7 +15,7 @@ from support.checkpoints import (
     save_actors,
     spec_of,
 )
-from turncoat.envs import env_names
+from turncoat.envs.battle.maps import BUILT_IN_MAPS
 from turncoat.nets.harl import ACTIVATIONS, HarlNet
 from turncoat.nets.harl_teams import SmacColumns
 from turncoat.nets.packing import pack
@@ -142,14 +142,15 @@ def test_batpals_team_equals_a_plain_forward_pass(checkpoints):
 
 
 def test_smacs_columns_are_found_on_every_map():
-    for name in (name for name in env_names() if name.startswith("battle:")):
-        spec = spec_of(name)
+    for name in BUILT_IN_MAPS:
+        spec = spec_of(f"battle:{name}")
         columns = SmacColumns.of(spec)
         # Only dx and dy, the third and fourth of a slot, can be negative.
         signed = np.flatnonzero(spec.obs_low[0] < 0)
         assert [slot[2] for slot in columns.allies] == signed[::2][1 - spec.n_agents :].tolist()
         assert len(columns.own) == len(columns.allies[0]) - 4
     assert SmacColumns.of(spec_of("tag")) is None
+    assert SmacColumns.of(spec_of("battle:zerg_5_vs_5")) is None  # SMACv2 has other columns
 
 
 GOOD = harl_weights(16, 5)

@@ -1,24 +1,25 @@
-"""A simulator of SMAC's battles. docs/battle.md describes it."""
+"""A simulator of the battles of SMAC and SMACv2. docs/battle.md describes it."""
 
 import hashlib
 import os
 from functools import cache
 from pathlib import Path
 
-from turncoat.envs.battle.blueprint import Blueprint, build_blueprint
+from turncoat.envs.battle.blueprint import Blueprint, build_blueprint, scenario_blueprint
 from turncoat.envs.battle.engine import VERSION
 from turncoat.envs.battle.env import Battle
 from turncoat.envs.battle.maps import BUILT_IN_MAPS, parse_map, read_map_file
+from turncoat.envs.battle.scenarios import SCENARIOS
 from turncoat.util.arguments import user_path
 from turncoat.util.errors import look_up
 
-__all__ = ["MAP_NAMES", "Battle", "make_battle"]
+__all__ = ["MAP_NAMES", "SCENARIOS", "Battle", "make_battle"]
 
-MAP_NAMES = tuple(BUILT_IN_MAPS)
+MAP_NAMES = (*BUILT_IN_MAPS, *SCENARIOS)
 
 
 def make_battle(name: str) -> Battle:
-    """Build a battle from the name of a SMAC map, in any letter case, or a map file's path."""
+    """From a SMAC map's or SMACv2 scenario's name, in any letter case, or a map file's path."""
     path = Path(name.strip())
     if path.suffix or len(path.parts) > 1:
         path = Path(os.path.realpath(user_path(path)))
@@ -32,4 +33,6 @@ def make_battle(name: str) -> Battle:
 
 @cache
 def _built_in_blueprint(name: str) -> Blueprint:
+    if name in SCENARIOS:
+        return scenario_blueprint(SCENARIOS[name])
     return build_blueprint(parse_map(BUILT_IN_MAPS[name], name))

@@ -1,67 +1,96 @@
-"""How walkers get past each other. Bodies are discs, and meet only within a layer."""
+"""How walkers get past each other. Bodies are discs, and meet only within a layer.
+
+The constants are fitted to the tracks in real replays.
+"""
 
 import math
 from typing import Annotated
 
-import numpy as np
-
 from turncoat.core.arrays import Ints
-from turncoat.envs.battle.records import MOVING, PLANTED, Records, kernel
+from turncoat.envs.battle.records import (
+    BODY_OVERLAP,
+    IDLE,
+    ONE,
+    PLANTED,
+    TINY,
+    ZERO,
+    Record,
+    Records,
+    kernel,
+    side_range,
+    single,
+    squared_distance,
+    unsigned,
+)
 
-LOOK_AHEAD = np.float32(1.2)  # how far ahead a walker sees a body that will not give way
-FRIEND_SPACING = np.float32(0.917)  # the share of their radii at which friends stand at ease
-SEPARATION = 0.3  # the share of an overlap between friends that each undoes in a loop
-SQUEEZE = 0.75  # the share of their radii down to which a walker can press on a fighting friend
-RESISTANCE = 0.2  # the share of a stride that such pressing loses
-WIDEST_DETOUR = -0.7  # the cosine of about 135°
+LOOK_AHEAD = single(1.0)  # how far ahead a walker sees a body that will not give way
+FRIEND_SPACING = single(0.917)  # the share of their radii at which friends stand at ease
+SEPARATION = single(0.15)  # the share of an overlap between friends that each undoes in a loop
+GIVING_WAY = single(0.6)  # the same for an idle unit, which a walker does not yield to
+BRAKING = single(0.4)  # the share of its speed toward a walking friend that a walker loses
+WIDEST_DETOUR = single(-0.15)  # the cosine of about 100°
 _MOST_SWINGS = 4
-_MARGIN = 0.01
-_TINY = 1e-6
+_FAR = single(1e4)
+_LONGEST_TIMER = 100
+_MARGIN = single(0.01)
 
 
 @kernel
-def _holds_ground(units: Records, stats: Records, me: int, other: int) -> bool:
-    """Foes, and friends who are fighting, cannot be pushed aside."""
-    return (stats[other].side != stats[me].side) | (units[other].stance == PLANTED)
+def neighbours(
+    units: Records, stats: Records, arena: Record, me: int, nearby: Annotated[Ints, "2 unit"]
+) -> tuple[Annotated[Ints, "blocker"], Annotated[Ints, "friend"]]:
+    """The near bodies that hold their ground, being foes or fighting, and the friends in contact.
 
-
-@kernel
-def _list_neighbours(units: Records, stats: Records, me: int, nearby: Ints) -> int:
-    """Put the bodies that matter into `nearby`, and count them."""
-    x, y, radius, layer = units[me].x, units[me].y, stats[me].radius, stats[me].layer
-    count = np.uint64(0)
-    # The simulator's hottest loop. It has no branches, which the processor would mispredict.
-    for other in range(len(units)):
-        dx, dy, touching = x - units[other].x, y - units[other].y, radius + stats[other].radius
-        squared, sight, ease = dx * dx + dy * dy, touching + LOOK_AHEAD, touching * FRIEND_SPACING
-        blocks = _holds_ground(units, stats, me, other) & (squared < sight * sight)
-        is_body = (other != me) & (units[other].health > 0) & (stats[other].layer == layer)
-        nearby[count] = other
-        count += np.uint64(is_body & (blocks | (squared < ease * ease)))
-    return int(count)
+    These are the simulator's hottest loops. They have no branches for the processor to mispredict.
+    """
+    unit, stat, blockers, friends = units[me], stats[me], nearby[0], nearby[1]
+    x, y, layer, n_blockers, n_friends = unit.x, unit.y, stat.layer, unsigned(0), unsigned(0)
+    sight, contact = stat.radius + LOOK_AHEAD, stat.radius
+    first, end = side_range(units, arena, stat.side)
+    for other in range(unsigned(first), unsigned(end)):
+        body, holds = units[other], units[other].stance == PLANTED
+        dx, dy, reach = x - body.x, y - body.y, stats[other].radius + (sight if holds else contact)
+        is_body = (other != unsigned(me)) & (body.health > 0) & (stats[other].layer == layer)
+        is_near = is_body & (dx * dx + dy * dy < reach * reach)
+        blockers[n_blockers] = friends[n_friends] = other
+        n_blockers += unsigned(is_near & holds)
+        n_friends += unsigned(is_near & (not holds))
+    if unit.foe_free == 0:
+        nearest = _FAR
+        first, end = side_range(units, arena, 1 - stat.side)
+        for other in range(unsigned(first), unsigned(end)):
+            body, reach = units[other], stats[other].radius + sight
+            is_body = (body.health > 0) & (stats[other].layer == layer)
+            squared = squared_distance(unit, body) if is_body else _FAR
+            nearest = min(nearest, squared)
+            blockers[n_blockers] = other
+            n_blockers += unsigned(squared < reach * reach)
+        gap = math.sqrt(nearest) - sight - arena.widest_radius
+        unit.foe_free = min(max(int(gap / arena.fastest_closing), 0), _LONGEST_TIMER)
+    return blockers[:n_blockers], friends[:n_friends]
 
 
 @kernel
 def jostle(
-    units: Records, stats: Records, me: int, nearby: Ints
-) -> tuple[float, float, Annotated[Ints, "blocker"]]:
-    """The push from overlapping friends, and the near bodies that hold their ground."""
-    unit = units[me]
-    push_x, push_y, blockers = 0.0, 0.0, 0
-    for other in nearby[: _list_neighbours(units, stats, me, nearby)]:
-        if _holds_ground(units, stats, me, other):
-            nearby[blockers] = other
-            blockers += 1
-            continue
-        share = SEPARATION
-        if unit.stance != units[other].stance:  # the idle one does all the giving way
-            share = 0.0 if unit.stance == MOVING else 2 * SEPARATION
-        dx, dy = unit.x - units[other].x, unit.y - units[other].y
+    units: Records, stats: Records, me: int, friends: Ints, stride_x: float, stride_y: float
+) -> tuple[float, float]:
+    """What friends in contact make of a stride: they push, and those walking ahead hold it back."""
+    unit, push_x, push_y = units[me], ZERO, ZERO
+    for other in friends:
+        body = units[other]
+        dx, dy = unit.x - body.x, unit.y - body.y
         distance = math.sqrt(dx * dx + dy * dy)
+        inverse = ONE / (distance + TINY)
         overlap = (stats[me].radius + stats[other].radius) * FRIEND_SPACING - distance
-        push = share * overlap / (distance + _TINY)
+        is_alike = body.stance == unit.stance
+        share = SEPARATION if is_alike else GIVING_WAY * single(unit.stance == IDLE)
+        toward = -(stride_x * dx + stride_y * dy)
+        closing = min(toward, toward + body.velocity_x * dx + body.velocity_y * dy)
+        braking = BRAKING * single(is_alike) * max(closing, ZERO) * inverse * inverse
+        stride_x, stride_y = stride_x + dx * braking, stride_y + dy * braking
+        push = share * max(overlap, ZERO) * inverse
         push_x, push_y = push_x + dx * push, push_y + dy * push
-    return push_x, push_y, nearby[:blockers]
+    return stride_x + push_x, stride_y + push_y
 
 
 @kernel
@@ -82,7 +111,7 @@ def steer(
             break
         score = x * heading[0] + y * heading[1]
         if score > WIDEST_DETOUR and side == unit.detour:
-            score += 1  # keeping to one side stops it dithering between two blockers
+            score += ONE  # keeping to one side stops it dithering between two blockers
         if score > best_score:
             best, best_score, best_side = (x, y), score, side
     unit.detour = best_side
@@ -108,13 +137,13 @@ def _skirt(
             squared, touching = dx * dx + dy * dy, stats[me].radius + stats[other].radius
             ahead, aside = dx * x + dy * y, abs(dx * y - dy * x)
             in_the_way = (ahead > _MARGIN) & (aside < touching - _MARGIN)
-            if in_the_way & (squared < distance * distance) & (other != unit.target):
-                inverse = 1 / math.sqrt(squared)
-                sine = min(1.0, touching * inverse) * side
-                cosine = math.sqrt(1 - sine * sine)
+            if in_the_way & (other != unit.target) & (squared < distance * distance):
+                inverse = ONE / math.sqrt(squared)
+                sine = min(ONE, touching * inverse) * single(side)
+                cosine = math.sqrt(ONE - sine * sine)
                 x, y = (dx * cosine - dy * sine) * inverse, (dx * sine + dy * cosine) * inverse
                 swung = blocked = True
-        if not swung or len(blockers) == 1:
+        if not swung or len(blockers) == 1 or x * heading[0] + y * heading[1] <= WIDEST_DETOUR:
             break
     return x, y, blocked
 
@@ -127,13 +156,9 @@ def slide_off(
     unit = units[me]
     for other in blockers:
         dx, dy = unit.x + stride_x - units[other].x, unit.y + stride_y - units[other].y
-        squared, touching = dx * dx + dy * dy, stats[me].radius + stats[other].radius
+        squared, touching = dx * dx + dy * dy, stats[me].radius + stats[other].radius - BODY_OVERLAP
         if squared < touching * touching:
-            distance = math.sqrt(squared) + _TINY
-            overlap = touching - distance
-            if stats[other].side == stats[me].side:
-                resisted = RESISTANCE * min(overlap, stats[me].speed)
-                overlap = max(resisted, touching * SQUEEZE - distance)
-            push = min(overlap, stats[me].speed) / distance
+            distance = math.sqrt(squared) + TINY
+            push = min(touching - distance, stats[me].speed) / distance
             stride_x, stride_y = stride_x + dx * push, stride_y + dy * push
     return stride_x, stride_y

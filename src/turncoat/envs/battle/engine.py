@@ -4,50 +4,47 @@ from typing import Annotated
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.core.seeds import next_uniform
-from turncoat.envs.battle.behaviour import act
+from turncoat.envs.battle.behaviour import decide, run_timers
 from turncoat.envs.battle.healing import regenerate
-from turncoat.envs.battle.observation import direction, is_legal, observe, target_of
+from turncoat.envs.battle.movement import take_stride
+from turncoat.envs.battle.observation import is_legal, observe
+from turncoat.envs.battle.orders import give_orders, send_idle_enemies
+from turncoat.envs.battle.random_starts import draw_start
 from turncoat.envs.battle.records import (
     ALLIES,
     ENEMIES,
-    FIRST_ATTACK,
-    HEAL,
     LOOPS_PER_STEP,
-    NOBODY,
-    NORTH,
     Record,
     Records,
     as_index,
-    can_hit,
     cold_kernel,
     entry_point,
     kernel,
 )
 from turncoat.envs.battle.scoring import WIN_REWARD, can_fight, enemy_worth
-from turncoat.envs.battle.targeting import SCAN_INTERVAL
+from turncoat.envs.battle.spawn import number_units, place_units, shuffle
 from turncoat.envs.battle.weapons import explode_banelings, land_shots
 
-# Raise this with any change to how a battle plays out. Numba's cache watches this file alone, so
-# the edit also makes it recompile the kernels of the other files.
-VERSION = "1"
+VERSION = "2"  # raise this with any change to how a battle plays out
 
-MOVE_DISTANCE = 2.0
-LOOPS_BEFORE_START = 2  # the game runs these before SMAC's first observation
-ORDER_DELAY = 1  # loops for which the previous orders still stand
+# REPLAY is STEP without the check of the actions. The no-op then leaves an order standing.
+START, STEP, REPLAY = range(3)
+LOOPS_BEFORE_START = 1  # in replays, the enemy has taken one stride by the first observation
 ALL_LEGAL = -1
 
 
 @entry_point
 def advance(
-    starting: bool,
+    mode: int,
     units: Annotated[Records, "row unit"],
     steps: Annotated[Ints, "row"],
     rng: Annotated[Seeds, "row"],
-    stats: Annotated[Records, "unit"],
+    kinds: Annotated[Records, "kind"],
     arenas: Annotated[Records, "1"],
     routes: Annotated[Ints, "goal cell"],
     actions: Annotated[Ints, "row agent"],
-    scratch: Annotated[Ints, "2 unit"],
+    stats: Annotated[Records, "unit"],
+    scratch: Annotated[Ints, "4 unit"],
     obs: Annotated[Floats, "row agent obs"],
     state: Annotated[Floats, "row state"],
     legal: Annotated[Bools, "row agent action"],
@@ -57,66 +54,66 @@ def advance(
     truncated: Annotated[Bools, "row"],
     won: Annotated[Bools, "row"],
 ) -> int:
-    """Start or step every row, and fill the zeroed outputs.
+    """Start or step every row, and fill the zeroed outputs. `stats` is scratch too.
 
     Returns ALL_LEGAL, or else the flat index of an illegal action, having changed nothing.
     """
     arena = arenas[0]
-    if not starting:
+    if mode == STEP:
         for row in range(len(units)):
+            _look_up_stats(units[row], kinds, stats)
             for agent in range(arena.n_allies):
                 if not is_legal(units[row], stats, arena, agent, actions[row, agent]):
                     return row * arena.n_allies + agent
     for row in range(len(units)):
-        battle, stream = units[row], rng[row : row + 1]
+        battle, stream, chosen = units[row], rng[row : row + 1], actions[row]
+        if mode == START:
+            _set_up(battle, kinds, stats, arena, stream, scratch[0])
+        else:
+            _look_up_stats(battle, kinds, stats)
+            give_orders(battle, stats, arena, chosen)
         worth = enemy_worth(battle, arena)
-        if starting:
-            _draw_start(battle, arena, stream)
-        _play(battle, stats, arena, routes, stream, scratch, actions[row], starting)
-        if not starting:
+        loops = LOOPS_BEFORE_START if mode == START else LOOPS_PER_STEP
+        _play(battle, stats, arena, routes, stream, scratch, loops)
+        if mode != START:
             steps[row] += 1
             standing = can_fight(battle, stats, arena, as_index(ALLIES))
             won[row] = standing and not can_fight(battle, stats, arena, as_index(ENEMIES))
             terminated[row] = won[row] or not standing
             truncated[row] = steps[row] >= arena.step_limit and not terminated[row]
-            earned = abs(worth - enemy_worth(battle, arena)) + WIN_REWARD * won[row]
-            reward[row] = earned * arena.reward_scale
-        observe(battle, stats, arena, actions[row], obs[row], state[row], legal[row], alive[row])
+            harm = worth - enemy_worth(battle, arena)
+            earned = max(harm, 0.0) if arena.is_smacv2 else abs(harm)
+            reward[row] = (earned + WIN_REWARD * won[row]) * arena.reward_scale
+        outputs = obs[row], state[row], legal[row], alive[row]
+        observe(battle, stats, arena, stream, scratch[0], chosen, *outputs)
     return ALL_LEGAL
 
 
+@kernel
+def _look_up_stats(units: Records, kinds: Records, stats: Records) -> None:
+    for index in range(len(units)):
+        stats[index] = kinds[units[index].kind]
+
+
 @cold_kernel
-def _draw_start(units: Records, arena: Record, rng: Seeds) -> None:
-    """Draw the attack point and the enemies' ids: each takes the lowest or highest free one."""
+def _set_up(
+    units: Records, kinds: Records, stats: Records, arena: Record, rng: Seeds, order: Ints
+) -> None:
+    """Create the units, and give them their ids and the enemy its attack point."""
+    if arena.is_smacv2:
+        draw_start(units, kinds, arena, rng)
+    _look_up_stats(units, kinds, stats)
+    place_units(units, stats, arena, rng, order)
+    number_units(units, arena, rng)
+    _look_up_stats(units, kinds, stats)
     shift_x = (2 * next_uniform(rng, 0) - 1) * arena.attack_spread[0]
     shift_y = (2 * next_uniform(rng, 0) - 1) * arena.attack_spread[1]
-    lowest, highest = arena.n_allies, len(units) - 1
-    for enemy in range(arena.n_allies, len(units)):
-        units[enemy].goal_x += shift_x
-        units[enemy].goal_y += shift_y
-        if next_uniform(rng, 0) < 0.5:
-            units[lowest].listed = enemy
-            lowest += 1
-        else:
-            units[highest].listed = enemy
-            highest -= 1
-
-
-@cold_kernel
-def _give_orders(units: Records, stats: Records, arena: Record, actions: Ints) -> None:
-    """Replace each agent's order. Repeating an attack does not interrupt it."""
-    for agent in range(arena.n_allies):
-        unit, action, target = units[agent], actions[agent], NOBODY
-        if action >= FIRST_ATTACK:
-            target = target_of(units, stats, arena, agent, action)
-            if stats[agent].delivery != HEAL and not can_hit(stats, agent, target):
-                continue  # the game refuses the order, so the last one stands
-        if target != unit.target:
-            unit.windup = 0
-        unit.target, unit.backswing, unit.coasting = target, 0, 0
-        unit.has_goal = NORTH <= action < FIRST_ATTACK
-        dx, dy = direction(action)
-        unit.goal_x, unit.goal_y = unit.x + MOVE_DISTANCE * dx, unit.y + MOVE_DISTANCE * dy
+    for index in range(len(units)):
+        unit = units[index]
+        unit.health, unit.shield = stats[index].health, stats[index].shield
+        unit.wait = (LOOPS_BEFORE_START + 1) * (index < arena.n_allies)
+        unit.goal_x += shift_x
+        unit.goal_y += shift_y
 
 
 @kernel
@@ -127,26 +124,32 @@ def _play(
     routes: Ints,
     rng: Seeds,
     scratch: Ints,
-    actions: Ints,
-    starting: bool,
+    loops: int,
 ) -> None:
     """Run the game. Units take their turns in an order drawn afresh for each step."""
-    turns, nearby = scratch[0], scratch[1]
-    for me in range(len(units)):
-        swap = int(next_uniform(rng, 0) * (me + 1))
-        turns[me] = turns[swap]
-        turns[swap] = me
-        if units[me].health > 0:
-            regenerate(units[me], stats[me])
-    for loop in range(LOOPS_BEFORE_START if starting else LOOPS_PER_STEP):
-        if loop == ORDER_DELAY and not starting:
-            _give_orders(units, stats, arena, actions)
-        for turn in range(len(units)):
-            me = turns[turn]
+    turns, due, nearby = scratch[0], scratch[1], scratch[2:]
+    shuffle(turns, rng)
+    playing = 0
+    for other in turns:
+        unit = units[other]
+        if unit.health > 0:
+            regenerate(unit, stats[other])
+        turns[playing] = other
+        playing += (unit.health > 0) | (unit.missile_timer > 0)
+    if arena.is_smacv2:
+        send_idle_enemies(units, stats, arena)
+    for _ in range(loops):
+        # Most units carry on as they were, and listing the others takes no branch.
+        count = 0
+        for other in turns[:playing]:
+            due[count] = other
+            count += run_timers(units[other])
+        for turn in range(count):
+            me = as_index(due[turn])
             land_shots(units, stats, arena, me)
-            if units[me].health > 0:
-                act(
-                    units, stats, arena, routes, rng, nearby, me, (loop + turn) % SCAN_INTERVAL == 0
-                )
+            if units[me].health > 0 and units[me].wait == 0:
+                decide(units, stats, arena, routes, rng, nearby, me)
+        for other in turns[:playing]:
+            take_stride(units[other], stats[other], arena)
         if arena.has_banelings:
             explode_banelings(units, stats, arena)

@@ -113,6 +113,13 @@ class BattleMap(_Table, frozen=True):
         for point in [group.at for group in self.allies + self.enemies] + [self.attack_point]:
             if point and not cells[int(point[1]), int(point[0])]:
                 raise InputError(f"The point {list(point)} is not walkable. Move it onto ground.")
+        groups = [(UNIT_TYPES[group.unit], group.count) for group in self.allies + self.enemies]
+        needed = sum(n * (2 * unit.radius) ** 2 for unit, n in groups if unit.layer == "ground")
+        if needed > cells.sum():
+            raise InputError(
+                f"There is no room: the units take up {needed:.0f} cells, and {cells.sum()} are "
+                "walkable. Use fewer units or more walkable cells."
+            )
         return self
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from turncoat.core.arrays import Bools, Floats, Ints
+from turncoat.core.arrays import Bools, Floats, Ints, Seeds
 from turncoat.envs.battle.healing import MAX_ENERGY
 from turncoat.envs.battle.records import (
     ALLIES,
@@ -15,21 +15,23 @@ from turncoat.envs.battle.records import (
     HEAL,
     MAP_SIZE,
     NO_OP,
+    NOBODY,
     NORTH,
     SOUTH,
     STOP,
     WEST,
     Record,
     Records,
+    as_index,
     cold_kernel,
     kernel,
     squared_distance,
 )
+from turncoat.envs.battle.spawn import shuffle
 
-SIGHT_RANGE = 9.0
-SHOOTING_RANGE = 6.0  # SMAC offers an attack from here, whatever the weapon
 MOVE_FLAGS = 4
 RELATION_FIELDS = 4  # a flag, distance, dx and dy
+OWN_POSITION_FIELDS = 2  # in SMACv2 only
 
 
 @kernel
@@ -60,7 +62,7 @@ def is_legal(units: Records, stats: Records, arena: Record, agent: int, action: 
     target = target_of(units, stats, arena, agent, action)
     if units[target].health <= 0 or (heals and stats[target].delivery == HEAL):
         return False
-    return squared_distance(unit, units[target]) <= SHOOTING_RANGE**2
+    return squared_distance(unit, units[target]) <= stats[agent].offer_range ** 2
 
 
 @kernel
@@ -74,11 +76,19 @@ def _write_traits(unit: Record, stat: Record, arena: Record, out: Floats, at: in
 
 @kernel
 def _write_sighting(
-    viewer: Record, unit: Record, stat: Record, arena: Record, flag: bool, out: Floats, at: int
+    units: Records,
+    stats: Records,
+    arena: Record,
+    agent: int,
+    seen: int,
+    flag: bool,
+    out: Floats,
+    at: int,
 ) -> None:
+    viewer, sight, unit, stat = units[agent], stats[agent].sight, units[seen], stats[seen]
     squared = squared_distance(viewer, unit)
-    if unit.health > 0 and squared < SIGHT_RANGE**2:
-        scale = np.float32(1 / SIGHT_RANGE)
+    if unit.health > 0 and squared < sight * sight:
+        scale = np.float32(1) / sight
         out[at] = flag
         out[at + 1] = math.sqrt(squared) * scale
         out[at + 2] = (unit.x - viewer.x) * scale
@@ -88,25 +98,59 @@ def _write_sighting(
 
 
 @kernel
+def _first_enemy_shown(units: Records, stats: Records, arena: Record, agent: int) -> int:
+    """SMACv2's quirk: an enemy that nobody has spotted also blanks those with lower ids.
+
+    The agent spots whoever is in its sight, dead or alive, for all who are observed after it.
+    """
+    first = 0
+    for number in range(len(units) - arena.n_allies):
+        enemy = units[units[arena.n_allies + number].listed]
+        if enemy.spotter != NOBODY:
+            continue
+        if squared_distance(units[agent], enemy) < stats[agent].sight ** 2:
+            enemy.spotter = agent
+        else:
+            first = number + 1
+    return first
+
+
+@kernel
+def _forget_spotters(units: Records, arena: Record) -> None:
+    for index in range(arena.n_allies, len(units)):
+        enemy = units[index]
+        if enemy.health <= 0 or (enemy.spotter != NOBODY and units[enemy.spotter].health <= 0):
+            enemy.spotter = NOBODY
+
+
+@kernel
 def _write_obs(
     units: Records, stats: Records, arena: Record, agent: int, legal: Bools, out: Floats
 ) -> None:
     viewer, n_allies = units[agent], arena.n_allies
     for move in range(MOVE_FLAGS):
         out[move] = legal[NORTH + move]
-    at = MOVE_FLAGS
-    for number in range(len(units) - n_allies):
-        enemy, flag = units[n_allies + number].listed, legal[FIRST_ATTACK + number]
-        _write_sighting(viewer, units[enemy], stats[enemy], arena, flag, out, at)
-        at += RELATION_FIELDS + 1 + arena.shield_bits[ENEMIES] + arena.type_bits
+    width = RELATION_FIELDS + 1 + arena.shield_bits[ENEMIES] + arena.type_bits
+    first = _first_enemy_shown(units, stats, arena, agent) if arena.is_smacv2 else 0
+    at = MOVE_FLAGS + first * width
+    for number in range(first, len(units) - n_allies):
+        enemy = as_index(units[n_allies + number].listed)
+        _write_sighting(units, stats, arena, agent, enemy, legal[FIRST_ATTACK + number], out, at)
+        at += width
     for ally in range(n_allies):
         if ally != agent:
-            _write_sighting(
-                viewer, units[ally], stats[ally], arena, units[ally].health > 0, out, at
-            )
+            _write_sighting(units, stats, arena, agent, ally, units[ally].health > 0, out, at)
             at += RELATION_FIELDS + 1 + arena.shield_bits[ALLIES] + arena.type_bits
     out[at] = viewer.health / stats[agent].health
-    _write_traits(viewer, stats[agent], arena, out, at + 1)
+    at += 1
+    if stats[agent].shield > 0:
+        out[at] = viewer.shield / stats[agent].shield
+    at += arena.shield_bits[ALLIES]
+    if arena.is_smacv2:
+        out[at], out[at + 1] = viewer.x / MAP_SIZE, viewer.y / MAP_SIZE
+        at += OWN_POSITION_FIELDS
+    if arena.type_bits > 0:
+        out[at + stats[agent].type_bit] = 1
 
 
 @kernel
@@ -133,6 +177,8 @@ def observe(
     units: Records,
     stats: Records,
     arena: Record,
+    rng: Seeds,
+    order: Annotated[Ints, "unit"],  # scratch
     last_actions: Annotated[Ints, "agent"],  # negative before the first step
     obs: Annotated[Floats, "agent obs"],
     state: Annotated[Floats, "state"],
@@ -142,7 +188,11 @@ def observe(
     """Describe one battle."""
     n_agents, n_actions = legal.shape
     _write_state(units, stats, arena, state)
-    for agent in range(n_agents):
+    if arena.is_smacv2:
+        _forget_spotters(units, arena)
+        shuffle(order[:n_agents], rng)
+    for turn in range(n_agents):
+        agent = as_index(order[turn]) if arena.is_smacv2 else turn
         if last_actions[agent] >= 0:
             state[len(state) - (n_agents - agent) * n_actions + last_actions[agent]] = 1
         alive[agent] = units[agent].health > 0

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -42,29 +42,20 @@ PROCESS_OPTIONS = (
 )
 
 
-def changed_options(options: dict[str, Any]) -> list[str]:
+def changed_options(options: dict[str, Any], fixed: dict[str, Any] = FIXED_OPTIONS) -> list[str]:
     """Those of SMAC's options that are set to something that the simulator lacks."""
     return [
         name
-        for name, default in FIXED_OPTIONS.items()
+        for name, default in fixed.items()
         if name in options and default not in (options[name], str(options[name]))
     ]
 
 
-def _check_options(options: dict[str, Any]) -> None:
-    known = [*FIXED_OPTIONS, *PROCESS_OPTIONS]
-    if unknown := [name for name in options if name not in known]:
-        own = ("map_name", "seed", "continuing_episode", "state_last_action")
-        raise unknown_name("SMAC option", unknown[0], [*own, *known])
-    for name in changed_options(options):
-        raise InputError(
-            f"The battle simulator does not implement {name}={options[name]!r}. "
-            f"Leave it at SMAC's default, {FIXED_OPTIONS[name]!r}."
-        )
-
-
 class StarCraft2Env:
     """One battle at a time. This is the simulator, not StarCraft II."""
+
+    fixed_options: ClassVar[dict[str, Any]] = FIXED_OPTIONS
+    idle_options: ClassVar[tuple[str, ...]] = PROCESS_OPTIONS
 
     def __init__(
         self,
@@ -75,19 +66,30 @@ class StarCraft2Env:
         state_last_action: bool = True,
         **options: Any,
     ) -> None:
-        _check_options(options)
+        self._check_options(options)
         self._battle = make_battle(map_name)
         spec = self._battle.spec
         self.map_name = map_name
         self.continuing_episode = continuing_episode
         self.n_agents, self.n_actions = spec.n_agents, spec.n_actions
-        self.n_enemies = len(self._battle.blueprint.stats) - spec.n_agents
+        self.n_enemies = len(self._battle.blueprint.start) - spec.n_agents
         self.episode_limit = spec.max_steps
         self.battles_won = self.battles_game = self.timeouts = 0
         left_out = 0 if state_last_action else spec.n_agents * spec.n_actions
         self._state_size = spec.state_size - left_out
         self.reset(seed=secrets.randbits(32) if seed is None else seed)
         self._episodes = 0  # that reset only makes the getters work from the start
+
+    def _check_options(self, options: dict[str, Any]) -> None:
+        known = [*self.fixed_options, *self.idle_options]
+        if unknown := [name for name in options if name not in known]:
+            own = ("map_name", "seed", "continuing_episode", "state_last_action")
+            raise unknown_name("SMAC option", unknown[0], [*own, *known])
+        for name in changed_options(options, self.fixed_options):
+            raise InputError(
+                f"The battle simulator does not implement {name}={options[name]!r}. "
+                f"Leave it at {self.fixed_options[name]!r}."
+            )
 
     def reset(self, seed: int | None = None) -> tuple[list[Floats], Floats]:
         """Start the next episode or, given a seed, the first of that seed's."""

@@ -18,8 +18,9 @@ _DELIVERIES = {
     "blast": records.BLAST,
     "heal": records.HEAL,
 }
-_SHORTEST_SCAN = 5.0
-_SCAN_BEYOND_RANGE = 0.5
+# The game's data gives 0.5 less for each. Replays and real teams' values both fit these better.
+_SHORTEST_SCAN = 5.5
+_SCAN_BEYOND_RANGE = 1.0
 
 
 def read_data(name: str) -> dict[str, Any]:
@@ -41,9 +42,10 @@ class UnitType:
     regeneration: float = 0
     layer: str = "ground"
     acceleration: float = 0  # flyers only
-    enemy_speed: float | None = None  # SMAC's allied medivac is a copy of an older one
+    # SMAC's allies are copies of older units, where the enemies are the game's own.
+    enemy_health: float | None = None
+    enemy_speed: float | None = None
     enemy_acceleration: float | None = None
-    turn_rate: float = 1000  # degrees a second
     delivery: str = "instant"
     missile_speed: float = 0
     damage: float = 0
@@ -55,32 +57,34 @@ class UnitType:
     damage_point: float = 0
     backswing: float = 0.5
     hits_air: bool = False
+    fires_unbidden: bool = False  # even as an agent that has no attack order
+    always_threatens: bool = False  # the enemy ranks it with its own attackers
     cooldown_scale: float = 1
 
     def stats(self, side: int) -> dict[str, float]:
         """The fields of `records.STATS` that follow from the type, on side 0 (allies) or 1."""
-        turn = math.radians(self.turn_rate / LOOPS_PER_SECOND)
         speed = (side and self.enemy_speed) or self.speed
         acceleration = (side and self.enemy_acceleration) or self.acceleration
-        unchanged = ("health", "shield", "armor", "radius", "damage", "bonus", "strikes", "range")
+        unchanged = ("shield", "armor", "radius", "damage", "bonus", "strikes", "range")
         return {name: getattr(self, name) for name in unchanged} | {
             "side": side,
+            "health": (side and self.enemy_health) or self.health,
             "layer": _LAYERS[self.layer],
             "tags": sum(_TAGS[tag] for tag in self.tags),
             "regeneration": self.regeneration / LOOPS_PER_SECOND,
             "speed": speed / LOOPS_PER_SECOND,
             "acceleration": acceleration / LOOPS_PER_SECOND**2,
-            "turn_cos": math.cos(turn),
-            "turn_sin": math.sin(turn),
             "delivery": _DELIVERIES[self.delivery],
             "missile_speed": self.missile_speed / LOOPS_PER_SECOND,
             "bonus_against": _TAGS.get(self.bonus_against, 0),
             "range_slack": self.range_slack,
             "scan": max(_SHORTEST_SCAN, self.range + _SCAN_BEYOND_RANGE),
             "period": self.period * LOOPS_PER_SECOND,
-            "windup": math.ceil(self.damage_point * LOOPS_PER_SECOND),
+            "windup": math.floor(self.damage_point * LOOPS_PER_SECOND),
             "backswing": math.ceil(self.backswing * LOOPS_PER_SECOND),
             "hits_air": self.hits_air,
+            "fires_unbidden": self.fires_unbidden,
+            "always_threatens": self.always_threatens,
             "cooldown_scale": self.cooldown_scale,
         }
 

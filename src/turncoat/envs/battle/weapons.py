@@ -4,18 +4,19 @@ import math
 
 from turncoat.core.arrays import Seeds
 from turncoat.core.seeds import next_uniform
-from turncoat.envs.battle.movement import heading_to
 from turncoat.envs.battle.records import (
     BEAMS,
     BLAST,
     ENEMIES,
     INSTANT,
     MISSILE,
+    ONE,
     Record,
     Records,
     as_index,
     can_hit,
     cold_kernel,
+    heading_to,
     kernel,
     side_range,
     squared_distance,
@@ -28,20 +29,32 @@ STRIKE_INTERVAL = 5  # loops between a zealot's two blows
 BLAST_RADIUS = 2.2
 BEAM_HALF_LENGTH = 1.25
 BEAM_RADIUS = 0.15
-BEAM_DELAY = 6  # loops from the shot to the damage
+BEAM_DELAY = 8  # loops from the shot to the damage
+
+
+@kernel
+def begin_attack(unit: Record, stat: Record, rng: Seeds) -> None:
+    # The game stretches each period by -1 to +2 loops. A cooldown ends between two loops, and
+    # what is left of the loop counts toward the next.
+    unit.cooldown += stat.period + 3 * next_uniform(rng, 0) - 1
+    unit.strikes_left, unit.wait = stat.strikes, stat.windup
+
+
+@kernel
+def cancel_attack(unit: Record, stat: Record) -> None:
+    """Drop the strikes still to come. An attack that has not struck yet costs no cooldown."""
+    if unit.strikes_left == stat.strikes:
+        unit.cooldown = 0
+    unit.strikes_left = 0
 
 
 @cold_kernel
-def strike(units: Records, stats: Records, arena: Record, rng: Seeds, me: int) -> None:
+def strike(units: Records, stats: Records, arena: Record, me: int) -> None:
     """End a wind-up: deliver one blow or shot at the unit's target."""
     unit, stat = units[me], stats[me]
     target = as_index(unit.target)
-    if unit.strikes_left == stat.strikes:
-        # The game stretches each period by -1 to +2 loops.
-        unit.cooldown += stat.period - stat.windup + 3 * next_uniform(rng, 0) - 1
     unit.strikes_left -= 1
-    unit.windup = STRIKE_INTERVAL if unit.strikes_left > 0 else 0
-    unit.backswing = stat.backswing
+    unit.backswing, unit.has_fired = stat.backswing, True
     if stat.delivery == INSTANT:
         hurt(units, stats, arena, me, target)
     elif stat.delivery == MISSILE:
@@ -49,7 +62,8 @@ def strike(units: Records, stats: Records, arena: Record, rng: Seeds, me: int) -
         unit.missile_target = target
         unit.missile_timer = max(1, math.ceil(flight / stat.missile_speed))
     elif stat.delivery == BEAMS:
-        _sweep_beams(units, stats, arena, me, target)
+        unit.missile_target, unit.aim_x, unit.aim_y = target, units[target].x, units[target].y
+        _sweep_beams(units, stats, arena, me)
     elif stat.delivery == BLAST:
         unit.health = 0  # `explode_banelings` does the rest
 
@@ -108,13 +122,15 @@ def hurt(units: Records, stats: Records, arena: Record, attacker: int, victim: i
 
 
 @kernel
-def _sweep_beams(units: Records, stats: Records, arena: Record, me: int, target: int) -> None:
-    """Two beams cross the target, square to the shot. Each hits every foe that it touches."""
-    centre = units[target]
-    along_x, along_y, _ = heading_to(units[me], centre.x, centre.y)
+def _sweep_beams(units: Records, stats: Records, arena: Record, me: int) -> None:
+    """Two beams cross the aim, square to the shot. Each hits every foe that it touches."""
+    unit = units[me]
+    along_x, along_y, _ = heading_to(unit, unit.aim_x, unit.aim_y)
+    if along_x == 0 and along_y == 0:  # the target was right beneath it
+        along_y = ONE
     first, end = side_range(units, arena, 1 - stats[me].side)
     for foe in range(first, end):
-        dx, dy = units[foe].x - centre.x, units[foe].y - centre.y
+        dx, dy = units[foe].x - unit.aim_x, units[foe].y - unit.aim_y
         depth = dx * along_x + dy * along_y
         beyond_end = max(abs(dx * along_y - dy * along_x) - BEAM_HALF_LENGTH, 0.0)
         touched = depth**2 + beyond_end**2 <= (BEAM_RADIUS + stats[foe].radius) ** 2
