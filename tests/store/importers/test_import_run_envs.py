@@ -14,6 +14,18 @@ PAPER = "lbforaging:Foraging-3s-8x8-5p-4f-coop-v3"
 NEW_TAG = {"key": "pz-mpe-simple-tag-v3", "time_limit": 50, "pretrained_wrapper": "PretrainedTag"}
 OLD_TAG = NEW_TAG | {"key": "mpe:SimpleTag-v0", "time_limit": 25}
 SPREAD = "pettingzoo:mpe2.simple_spread_v4"
+SMACV2 = {
+    "n_units": 5,
+    "n_enemies": 5,
+    "team_gen": {
+        "dist_type": "weighted_teams",
+        "unit_types": ["stalker", "zealot", "colossus"],
+        "weights": [0.45, 0.45, 0.1],
+        "observe": True,
+    },
+    "start_positions": {"dist_type": "surrounded_and_reflect", "p": 0.5, "map_x": 32, "map_y": 32},
+}
+PROTOSS = {"map_name": "10gen_protoss", "capability_config": SMACV2, "obs_own_pos": True}
 
 
 def run_with(folder, env_args, env="battle:3m", **settings):
@@ -36,6 +48,7 @@ def run_with(folder, env_args, env="battle:3m", **settings):
         ({"key": PAPER, "time_limit": 100}, "foraging:3s-8x8-5p-4f-coop?time_limit=50"),
         (NEW_TAG, "tag:mpe2"),
         (OLD_TAG, "tag"),
+        (PROTOSS, "battle:protoss_5_vs_5"),
         ({"key": "pz-mpe-simple-spread-v3", "time_limit": 50}, "spread?time_limit=25"),
         ({"key": "pz-mpe-simple-push-v3"}, "pettingzoo:mpe2.simple_push_v3?time_limit=25"),
         ({}, None),
@@ -61,6 +74,9 @@ def test_a_run_plays_its_own_game_without_a_note(tmp_path, capsys):
         ({"key": "lbforaging:Foraging-8x8-2p-2f-pen-v3"}, "`env=gym:lbforaging:Foraging-8x8"),
         ({"map_name": "examples/ambush.toml"}, "not one of turncoat's simulators"),
         ({"map_name": "3m", "difficulty": "A"}, "difficulty=A, which"),
+        (PROTOSS | {"conic_fov": True}, "conic_fov=True, which"),
+        (PROTOSS | {"capability_config": SMACV2 | {"n_units": 7}}, "capability_config of its own"),
+        (PROTOSS | {"capability_config": SMACV2 | {"team_gen": 1}}, "capability_config of its own"),
         ({"key": PAPER, "sight": 1}, "sight=1, which"),
         (OLD_TAG | {"time_limit": 100}, "a limit of 100 steps"),
     ],

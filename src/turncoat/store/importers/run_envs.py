@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from turncoat.core.env import EnvSpec
 from turncoat.envs import make_env, runs_foreign_code
 from turncoat.envs.battle import MAP_NAMES
+from turncoat.envs.battle.smacv2env import SMACV2_OPTIONS, scenario_name
 from turncoat.envs.battle.starcraft2env import changed_options
 from turncoat.envs.foraging.env import LBFORAGING_TIME_LIMIT
 from turncoat.envs.options import respelled, split_options, with_options
@@ -57,6 +58,13 @@ class RunEnv(NamedTuple):
             return cls(key, _name_for_key(key), limit, tuple(changes))
         if (task := config.scenario) and task.startswith("simple"):
             return cls(task, _name_for_key(f"pz-mpe-{task}"), config.max_cycles or MPE_STEPS, ())
+        if config.map_name and isinstance(capabilities := args.get("capability_config"), dict):
+            try:
+                name = scenario_name(config.map_name, capabilities)
+            except (ValueError, TypeError, AttributeError):  # other settings, or malformed ones
+                return cls.elsewhere(f"{config.map_name} with a capability_config of its own")
+            changes = [f"{key}={args[key]}" for key in changed_options(args, SMACV2_OPTIONS)]
+            return cls(f"SMACv2's {name}", f"battle:{name}", None, tuple(changes))
         if config.map_name:
             changes = [f"{name}={args[name]}" for name in changed_options(args)]
             changes += ["env=smaclite"] * (config.env == "smaclite")
