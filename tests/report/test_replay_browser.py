@@ -47,6 +47,10 @@ def step_of(page):
     return int(page.locator("#scrubber").input_value())
 
 
+def centre_of(box):
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
 def hit_steps(episode):
     return np.flatnonzero(np.not_equal(episode.intended, episode.executed).any(axis=1)).tolist()
 
@@ -151,7 +155,7 @@ def test_25_agents_stay_legible_and_apart_on_a_phone(browser, tmp_path):
         assert clean["bottom"] < attacked["top"] and attacked["width"] > 350
         assert min(box["height"] for box in boxes(page.locator(".body text"))) >= 10
         bodies = boxes(page.locator(".map").last.locator(".fill"))
-        centres = [(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2) for box in bodies]
+        centres = map(centre_of, bodies)
         nearest = min(itertools.starmap(math.dist, itertools.combinations(centres, 2)))
         assert len(bodies) == 50 and nearest > 0.9 * bodies[0]["width"]
 
@@ -231,3 +235,21 @@ def test_tag_marks_each_catch_and_is_headed_by_its_return(browser, tmp_path):
         for step, count in (first, 0), (first + 1, best.clean.rewards[first] / 30), (25, catches):
             page.locator("#scrubber").fill(str(step))
             expect(stars).to_have_count(round(count))
+
+
+def test_a_battle_shows_whom_both_sides_shoot(browser, tmp_path):
+    with open_subject(Source(team="zoo:3m-qmix")) as subject:
+        replays = recorded(subject.env, subject.team, {(1, 0): 1})
+    write_report(audit_of(subject.spec), replays, tmp_path)
+    episode = replays.pairs[0].clean
+    targets = np.array(episode.frames)[..., 6].astype(int)
+    step = int((targets >= 0).sum(axis=1).argmax())
+    ours, theirs = (side[side >= 0] for side in np.split(targets[step], 2))
+    assert len(ours) and len(theirs) and ours.min() >= 3 > theirs.max()
+    with opened(browser, tmp_path) as page:
+        page.locator("#scrubber").fill(str(step))
+        shown = page.locator(".map").first
+        expect(shown.locator(".shot.side-1")).to_have_count(len(theirs))
+        for end, target in zip(boxes(shown.locator(".shot.side-0 circle")), ours, strict=True):
+            [aim] = boxes(shown.locator(f'.side-1:has(> title:has-text("marine {target - 3},"))'))
+            assert math.dist(centre_of(end), centre_of(aim)) < 0.75 * aim["width"]
