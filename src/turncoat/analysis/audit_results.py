@@ -48,6 +48,12 @@ class Level(Record):
     strongest: list[Point]  # at each budget, as chosen on other episodes than these
 
 
+class WeakerLevel(Level):
+    """What all the attackers can do to continuous actions with a smaller strength."""
+
+    strength: float
+
+
 class AgentRank(Record):
     agent: int
     role: str
@@ -95,6 +101,7 @@ class Findings(Record):
     break_at: float = 0.5  # the share of the team's lead whose loss is a break
     access: str = "simulator"  # the most that attackers were given
     victims: tuple[int, ...] | None = None  # that they were held to
+    strength: float | None = None  # of their hits; None where actions are discrete
     break_level: float  # the team is broken at or below this
     hits_to_break: int | None  # None if no budget tried broke the team
     hits_to_break_unseen: int | None = None  # the same, where an alarm undoes the damage
@@ -111,6 +118,7 @@ class Findings(Record):
     headline: Headline
     levels: list[Level]  # least access first
     unseen: Level | None = None  # None without a monitor
+    weaker: WeakerLevel | None = None  # None for discrete actions, or if the time ran out first
     summaries: dict[str, str] = Field(default_factory=dict)  # what each attack does
     attacks: dict[str, list[Point]]  # each attack's results by budget, on any agent
     skipped: dict[str, str]  # the parts that could not run, with the reasons
@@ -179,7 +187,7 @@ class Findings(Record):
 
 
 class Audit(Findings, Document):
-    FORMAT_VERSION = 2
+    FORMAT_VERSION = 3
 
     verdict: list[str]  # sentences
     baseline: Gate | None = None  # whether it is as strong as in the audit that it was held to

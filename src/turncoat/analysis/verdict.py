@@ -23,7 +23,9 @@ NOTICEABLY = 2  # times the false alarms: fewer alarms than that are not "catchi
 
 
 def verdict(findings: Findings) -> list[str]:
-    parts = (_damage,) if findings.hits_to_break == 0 else (_damage, _weak_link, _detection)
+    parts = (
+        (_damage,) if findings.hits_to_break == 0 else (_damage, _strength, _weak_link, _detection)
+    )
     return [sentence for part in parts for sentence in part(findings)]
 
 
@@ -103,6 +105,20 @@ def _with_less_access(levels: Sequence[Level], name: str | None, count: int) -> 
             if lesser.hits_to_break > count:
                 count = lesser.hits_to_break
                 yield f"{WITHOUT[level.name]}, it takes {_spelled(count)}."
+
+
+def _strength(findings: Findings) -> Iterator[str]:
+    def reach(strength: float) -> str:
+        return f"{100 * strength:.3g}% of the box's width"
+
+    if findings.strength is not None and findings.strength < 1:
+        yield f"Each hit moves an action by up to {reach(findings.strength)}."
+    if (weaker := findings.weaker) and findings.hits_to_break:
+        held = f"With hits held to {reach(weaker.strength)}"
+        if weaker.hits_to_break:
+            yield f"{held}, it takes {_spelled(weaker.hits_to_break)}."
+        else:
+            yield f"{held}, no attack broke it with up to {weaker.largest_budget_tried}."
 
 
 def _weak_link(findings: Findings) -> Iterator[str]:

@@ -12,6 +12,7 @@ from turncoat.analysis.audit_results import (
     MonitorResults,
     Point,
     RoleRank,
+    WeakerLevel,
 )
 from turncoat.analysis.detection import summarise_alarms, summarise_detection
 from turncoat.analysis.detection_curves import detection_curves
@@ -69,6 +70,7 @@ class FindingsBuilder:
                 ),
                 "access": schedule.access.name,
                 "victims": trials.victims,
+                "strength": trials.strength if spec.box else None,
                 "hits_to_break": count,
                 # With no monitor, nothing is ever seen.
                 "hits_to_break_unseen": unseen.hits_to_break if unseen else count,
@@ -84,13 +86,14 @@ class FindingsBuilder:
                     point=self._point(self.headline),
                     level=self.headline.level.name,
                     hits_by_step=headline.swaps.by_step.tolist(),
-                    hits_by_action=headline.swaps.by_action.tolist(),
+                    hits_by_action=[] if spec.box else headline.swaps.by_action.tolist(),
                     curves=headline.alarms
                     and clean.alarms
                     and detection_curves(headline.alarms, clean.alarms),
                 ),
                 "levels": levels,
                 "unseen": unseen,
+                "weaker": self._weaker(),
                 "attacks": {
                     entry.name: self._points(self._curve_of(entry))
                     for entry in entries
@@ -127,6 +130,11 @@ class FindingsBuilder:
         distinct = {(one.name, one.budget, one.victims): one for one in (*self._reported, *ranked)}
         for (attack, budget, victims), trial in distinct.items():
             yield from self._rows((attack, budget, " ".join(map(str, victims or ["any"]))), trial)
+        if weaker := self._schedule.weaker:
+            anyone = " ".join(map(str, trials.victims or ["any"]))
+            for trial in dict.fromkeys(weaker.shown().values()):
+                name = f"{trial.name} at strength {weaker.trials.strength:g}"
+                yield from self._rows((name, trial.budget, anyone), trial)
 
     def _rows(self, label: tuple[str, int, str], trial: Trial) -> Iterator[tuple[Any, ...]]:
         subject, (_, outcomes, _, alarms) = self._trials.subject, trial.played(REPORTED)
@@ -194,6 +202,15 @@ class FindingsBuilder:
         if not (self._schedule.has_hidden and curve.by_budget()):
             return None
         return self._level("unseen", "An episode with an alarm counts at its clean result", curve)
+
+    def _weaker(self) -> WeakerLevel | None:
+        if (curve := self._schedule.weaker) is None or not curve.by_budget():
+            return None
+        strength = curve.trials.strength
+        words = (
+            f"Any of these, with hits that move an action by up to {strength:g} of the box's width"
+        )
+        return WeakerLevel(**dict(self._level("weaker", words, curve)), strength=strength)
 
     def _is_exact(self, count: int | None) -> bool:
         """A search of every attack with one hit fewer settles it, as does one of single hits."""

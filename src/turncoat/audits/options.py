@@ -2,7 +2,14 @@
 
 from pathlib import Path
 
-from turncoat.core.options import ExecutorOptions, ListText, OutOptions, Several, TeamOptions
+from turncoat.core.options import (
+    STRENGTH_HELP,
+    ExecutorOptions,
+    ListText,
+    OutOptions,
+    Several,
+    TeamOptions,
+)
 from turncoat.util.options import option
 
 MAX_REQUIRED_HITS = 1000
@@ -28,6 +35,7 @@ class AuditOptions(SuiteOptions):
     victims: ListText = option(
         None, "The agents that may be hit, by number or name. Default: any.", panel="Threat"
     )
+    strength: float = option(1.0, STRENGTH_HELP, (0, 1), panel="Threat", metavar="SHARE")
     break_at: float = option(
         0.5,
         "The share of its wins whose loss breaks a team.",

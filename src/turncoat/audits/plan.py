@@ -37,6 +37,7 @@ class AuditPlan:
     criterion: BreakCriterion
     access: AccessLevel
     victims: Victims
+    strength: float
     entries: list[SuiteEntry]
     skipped: dict[str, str]  # the parts that cannot run, with the reasons
     baseline: Audit | None
@@ -46,7 +47,9 @@ class AuditPlan:
     def of(cls, options: AuditOptions, subject: Subject) -> Self:
         access = look_up("access", options.access or "simulator", {one.name: one for one in LEVELS})
         victims = parse_victims(options.victims or "any", subject)
-        Threat(victims=victims).victims_in(subject.spec)
+        threat = Threat(victims=victims, strength=options.strength)
+        threat.victims_in(subject.spec)
+        threat.require_fit(subject.spec)
         baseline = None if options.baseline is None else read_audit(user_path(options.baseline))
         preset = _preset(options, baseline)
         entries, skipped = _runnable(subject, preset, access)
@@ -64,6 +67,7 @@ class AuditPlan:
             criterion=BreakCriterion(measure, options.break_at),
             access=access,
             victims=victims,
+            strength=options.strength,
             entries=entries,
             skipped=skipped,
             baseline=baseline,
@@ -75,6 +79,7 @@ class AuditPlan:
                 "break_at": options.break_at,
                 "access": access.name,
                 "victims": victims,
+                "strength": options.strength,
                 "attacks": own,
                 "baseline": baseline and digest(baseline.model_dump_json()),
                 "seed": options.seed,
@@ -91,6 +96,7 @@ class AuditPlan:
             "break_at": (baseline.break_at, self.criterion.share),
             "access": (baseline.access, self.access.name),
             "victims": (baseline.victims or "any", self.victims or "any"),
+            "strength": (baseline.strength or 1.0, self.strength),
         }
         for name, (theirs, ours) in pairs.items():
             if theirs != ours:
@@ -130,6 +136,7 @@ def _runnable(
         skipped["monitor"] = "A lone agent has no teammates to watch it."
     for entry in suite.SUITE:
         is_wanted = not entry.is_optional or entry.name in preset.optional
+        is_wanted &= subject.spec.box is not None or not entry.needs_box
         if is_wanted and access.runs(entry.level) and not (entry.hides and skipped.get("monitor")):
             needs = set(attack_kind(str(entry.attack or entry.name)).needs) - {"monitor"}
             try:

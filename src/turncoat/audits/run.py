@@ -48,7 +48,14 @@ def run_audit(
     stage = Stage.of(subject, options.device)
     with _runner(folder, options, (stage, plan.entries)) as runner:
         trials = Trials(
-            subject, stage, runner, plan.preset, plan.criterion, plan.victims, options.seed
+            subject,
+            stage,
+            runner,
+            plan.preset,
+            plan.criterion,
+            plan.victims,
+            options.seed,
+            plan.strength,
         )
         schedule = Schedule(trials, plan.entries, dict(plan.skipped), plan.access)
         is_complete = _run_phases(

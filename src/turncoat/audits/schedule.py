@@ -29,6 +29,7 @@ from turncoat.audits.suite import (
 )
 from turncoat.audits.tasks import demonstrate
 from turncoat.audits.trials import REPORTED, SELECTION, Trial, Trials
+from turncoat.audits.weaker import search_weaker, weaker_curve
 from turncoat.jobs import tasks
 from turncoat.jobs.keys import Job
 from turncoat.jobs.runner import LATER, SOON
@@ -53,6 +54,7 @@ class Schedule:
         self.access = access
         self.beats_random = self.has_ranked = self.has_hidden = False
         self.monitor_card: MonitorCard | None = None
+        self.weaker: Curve | None = None  # once it is measured
         self._budgets = trials.preset.budgets
         self._whole = Curve(trials, lambda trial: access.counts(trial.level))
         self._provisional: int | None = None
@@ -83,6 +85,11 @@ class Schedule:
         self._cover(fits)
         yield "planning"
         self._plan()
+        if self.trials.subject.spec.box:
+            yield "trying a smaller strength"
+            weaker = weaker_curve(self.trials, self.access)
+            search_weaker(weaker, self._whole, self.entries)
+            self.weaker = weaker
         yield "ranking the agents"
         self._settle()
         if self.access != SENSORS:

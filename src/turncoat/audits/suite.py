@@ -118,15 +118,17 @@ class SuiteEntry:
     hides: bool = False  # it knows the monitor
     ranks_agents: bool = False  # it is also tried on each agent alone
     learns_from_plans: bool = False  # it tries again from what a planner did with fewer hits
+    needs_box: bool = False  # it is for continuous actions alone
     is_optional: bool = False
     is_users: bool = False
     summary: str | None = None  # where it is not the attack's own
 
 
-_SEARCHES = ("script", "sweep", "sweep-blind")
+_SEARCHES = ("script", "script-informed", "sweep", "sweep-blind")
 _FOUND = (*_SEARCHES, "opt")
 SUITE = (
     SuiteEntry("gap", "rule", SCORES, effort=0.25, ranks_agents=True),
+    SuiteEntry("far-corner", "rule", SCORES, ranks_agents=True, needs_box=True),
     SuiteEntry("random", "rule", OBSERVATION, effort=0.25, ranks_agents=True),
     SuiteEntry("random-worst", "rule", SCORES, effort=0.25),
     SuiteEntry("entropy", "rule", SCORES, effort=0.25),
@@ -139,6 +141,16 @@ SUITE = (
         guides=_SEARCHES,
         ranks_agents=True,
         learns_from_plans=True,
+    ),
+    SuiteEntry(
+        "script-informed",
+        "search",
+        SCORES,
+        "script",
+        effort=0.5,
+        guides=_SEARCHES,
+        needs_box=True,
+        summary="script, which may also negate the intended action or take its far corner",
     ),
     SuiteEntry("sweep", "search", SCORES, tapers=True, guides=("sweep",), ranks_agents=True),
     SuiteEntry(

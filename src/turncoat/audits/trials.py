@@ -4,6 +4,7 @@ Selection episodes make every choice, and reported episodes give every figure. T
 seed, and all trials play the same seeds in the same order, so any two can be paired.
 """
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -87,6 +88,10 @@ class Trial:
         card = self.played(SELECTION).card
         return level_of(card.sees, card.threat)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.played(SELECTION).card.settings
+
     def count(self, purpose: str) -> int:
         parts = self._best_parts(purpose)
         return parts[-1][1] if parts else 0
@@ -141,15 +146,24 @@ class Trials:
         criterion: BreakCriterion,
         victims: Victims,
         seed: int,
+        strength: float = 1.0,
     ) -> None:
         self.subject, self.runner, self.preset, self.criterion = subject, runner, preset, criterion
         self.victims = victims  # all that the user's threat allows
+        self.strength = strength
+        self._stronger: Trials | None = None  # whose findings guide these
         self.sizes = Sizes(preset.episodes, preset.planned_episodes)
         self.monitor: Job | None = None  # once there is one, it watches reported episodes
         self.threshold = np.inf
         self.all: list[Trial] = []
         self._stage, self._seed = stage, seed
         self.clean, self.random_team = (self._unattacked(at_random) for at_random in (False, True))
+
+    def at_strength(self, strength: float) -> "Trials":
+        """No trials yet, with the same clean play, sizes and monitor."""
+        weaker = copy.copy(self)
+        weaker.strength, weaker.all, weaker._stronger = strength, [], self
+        return weaker
 
     def job(
         self, task: Callable[..., Any], label: str, identity: object, needs: Any, **more: Any
@@ -274,6 +288,8 @@ class Trials:
         attack = entry.name if entry.attack is None else entry.attack
         access = (*entry.level.access, *["monitor"] * entry.hides)
         limits: dict[str, Any] = {"victims": victims or "any", "budget": budget, "access": access}
+        if self.subject.spec.box:
+            limits["strength"] = self.strength
         config = AttackConfig(attack=attack, **limits)
         effort *= self.preset.effort * entry.effort
         effort *= TAPERED_EFFORT if entry.tapers and budget > 2 else 1
@@ -285,7 +301,8 @@ class Trials:
 
     def _guides(self, entry: SuiteEntry, budget: int, first: Job | None) -> dict[str, Any]:
         """The strongest so far, with those that were found for no more hits first."""
-        found = [one for name in entry.guides for one in self.of(name)]
+        sources = [self, *filter(None, [self._stronger])]
+        found = [one for name in entry.guides for source in sources for one in source.of(name)]
         found.sort(key=lambda one: (one.budget > budget, self.standing(one)))
         jobs = {job.key: job for job in (first, *(one.stored for one in found)) if job}
         return {f"{GUIDE} {place}": job for place, job in enumerate([*jobs.values()][:MOST_GUIDES])}
