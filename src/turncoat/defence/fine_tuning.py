@@ -25,6 +25,7 @@ POLICY_TUNING: dict[str, Any] = {
     "trace": 0.9,
     "entropy_weight": 0.01,
 }
+BOX_TUNING: dict[str, Any] = {"lr": 4e-3, "trace": 0.5}
 TUNING = {"mappo": POLICY_TUNING, "qmix": Q_TUNING, "vdn": Q_TUNING, "iql": Q_TUNING}
 AGENT_STEPS = 45_000_000  # shared among the agents, so that a larger team takes no longer
 SLOW_ENV_STEPS = 200_000
@@ -62,6 +63,8 @@ def tuning(
         length = play(env, team, episode_seeds(0, "probe", SAMPLE_EPISODES)).lengths.mean()
         batch = int(np.clip(ROUND_STEPS / BATCHES_PER_ROUND / length, 16, 64))
         tuned |= {"batch_episodes": batch, "round_episodes": BATCHES_PER_ROUND * batch}
+    if env.spec.box:
+        tuned |= BOX_TUNING
     return algo, with_changes(defaults, tuned | dict(changes))
 
 

@@ -53,7 +53,8 @@ SCORE_GAME = {
     "final_exploration": 0.1,
     "exploration_hold": 5,
 }
-CONTINUOUS: dict[str, Any] = {}
+# One draw of a continuous action changes little, so a short trace keeps its effect above the noise.
+CONTINUOUS: dict[str, Any] = {"recurrent": False, "lr": 0.01, "trace": 0.5, "entropy_weight": 0.02}
 
 
 _MAA2C = ActorCriticSettings(

@@ -108,9 +108,12 @@ class Lookahead(Attack):
     def propose(self, view: View, memory: PlannerState) -> tuple[Proposal, PlannerState]:
         state = take_rows(memory, np.arange(len(view.seeds)))  # a copy, which searches write into
         state = state._replace(plans=from_step(state.plans, view.step))
+        # To preview all of a box's candidates on every fork costs more than to hear their alarms.
+        box = view.spec.box
+        follower = FollowPlan(self.guide, self.hides and not box, True, bool(box and self.intent))
         forks = Forks(
             view=view,
-            follower=FollowPlan(self.guide, self.hides, True, bool(view.spec.box and self.intent)),
+            follower=follower,
             guide_memory=state.guide_memory,
             return_scale=self.return_scale,
             steps_left=state.steps_left,

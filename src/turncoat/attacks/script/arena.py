@@ -56,9 +56,6 @@ class Arena:
     def __init__(self, context: AttackContext) -> None:
         self._context = context
         self.hides = context.grants("monitor")
-        self._access = script_access(
-            self.hides, bool(context.spec.box and context.grants("intended"))
-        )
         self.clean = np.zeros((0, MEASURES))
         self.steps = 0
 
@@ -99,7 +96,11 @@ class Arena:
     ) -> Iterator[tuple[slice, Episodes]]:
         context = self._context
         seeds = episode_seeds(context.seed, "script search", numbers.max(initial=0) + 1)[numbers]
-        queue, first = ScriptQueue(stacked(scripts), self._access), 0
+        # To preview all of a box's candidates in every episode costs more than to hear their alarms.
+        box = context.spec.box
+        previews = self.hides and (box is None or "notes" in record)
+        access = script_access(previews, bool(box and context.grants("intended")))
+        queue, first = ScriptQueue(stacked(scripts), access), 0
         for batch in play_batches(
             context.env,
             context.team,
