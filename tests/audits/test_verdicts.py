@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 import turncoat
+from support.box_games import CueTeam, Ledge, pushed
 from support.games import FirstActionTeam, Repeated
 from support.traps import TRAPS
 from turncoat.attacks.script import ScriptAttack
 from turncoat.audits import learners, schedule
 from turncoat.audits.suite import PRESETS, SUITE, Preset
 from turncoat.core.seeds import uniform
+from turncoat.util.errors import InputError
 
 SMALL = Preset(
     name="small", budgets=(1, 2, 4), episodes=200, planned_episodes=8, effort=0.05, optional=()
@@ -215,3 +217,37 @@ def test_a_planted_trap_is_found_and_blamed_on_its_agent(audit, trap, monkeypatc
 def test_the_quick_preset_finds_every_planted_trap(trap, tmp_path):
     result = turncoat.audit(trap.team, env=trap.env(), preset="quick", workers=1, out=tmp_path)
     assert (result.hits_to_break, result.weak_link) == (trap.hits, trap.weak_link)
+
+
+def audit_ledge(audit, strain, *attacks, **options):
+    env = Ledge(strain, steps=5)
+    return audit(env, "far-corner", *attacks, team=CueTeam(env.spec), **options)
+
+
+def test_a_continuous_trap_gets_its_true_count_at_each_strength(audit, tmp_path):
+    """A hit pushes by 0.8 to 1.2 at full strength, and by 0.5 at a quarter. It takes 1.4."""
+    result = audit_ledge(audit, pushed(agent=1, limit=1.4), "script", out=tmp_path)
+    assert (result.hits_to_break, result.strength, result.weak_link) == (2, 1, 1)
+    assert (result.weaker.hits_to_break, result.weaker.strength) == (3, 0.25)
+    assert {point.threat.strength for point in result.weaker.strongest} == {0.25}
+    assert "With hits held to 25% of the box's width, it takes three." in result.verdict
+    assert not result.is_exact
+    held = audit_ledge(audit, pushed(agent=1, limit=1.4), "script", strength=0.25)
+    assert (held.hits_to_break, held.weaker.hits_to_break) == (3, None)
+    with pytest.raises(InputError, match="another `strength`"):
+        audit_ledge(audit, pushed(agent=1, limit=1.4), strength=0.5, baseline=tmp_path)
+
+
+def test_a_trap_that_only_weak_hits_find_counts_at_full_strength_too(audit):
+    def exactly_a_quarter(actions, cues, step):
+        moved = np.abs(actions - cues)
+        is_random = moved.all(axis=(1, 2))  # a random team has to lose
+        return is_random | (np.abs(moved - 0.5) < 1e-6).all(axis=2).any(axis=1)
+
+    result = audit_ledge(audit, exactly_a_quarter)
+    assert result.hits_to_break == result.weaker.hits_to_break == 1
+
+
+def test_strength_is_refused_where_actions_are_discrete(audit):
+    with pytest.raises(InputError, match="discrete"):
+        audit(Mistakes(by_count(1)), strength=0.5)

@@ -38,6 +38,8 @@ def top_budget(trials: Trials, level: AccessLevel) -> int:
 
 
 def budgets_up_to(trials: Trials, top: int) -> list[int]:
+    if trials.is_costly:
+        return [top]
     return sorted({top, *(budget for budget in trials.preset.budgets if budget < top)})
 
 

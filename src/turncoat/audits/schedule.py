@@ -77,7 +77,10 @@ class Schedule:
         self._show_progress()
         yield "searching"
         self._starts_alike = starts_alike(self.trials.subject)
-        self._search()
+        if self.trials.is_costly:
+            self._search_from_above()
+        else:
+            self._search()
         yield "fitting the monitor and the attackers"
         fits = self._start_fits(hides=False)
         self._watch(monitor)
@@ -150,6 +153,20 @@ class Schedule:
             again = [trials.fit(entry, budget, trials.victims, effort=REFINING) for budget in tried]
             for budget, job in zip(tried, again, strict=True):
                 attempt(trials, entry, budget, job)
+
+    def _search_from_above(self) -> None:
+        """Each search tries one hit fewer than its level's count, and fewer if that breaks."""
+        trials = self.trials
+        for entry in [one for one in self.entries if one.needs_cheap_steps]:
+            self.skipped[entry.name] = "Episodes here are too long and slow for it to learn from."
+            self.entries.remove(entry)
+        for entry in self._phase("search"):
+            curve = Curve.of_level(trials, entry.level)
+            top = max(known - 1, 1) if (known := curve.estimate()) else self._budgets[-1]
+            if not entry.follows or self._has_lead(entry):
+                with self._unless_unsupported(entry):
+                    bisect(curve, entry, 0, [top])
+            self._show_progress()
 
     def _can_restart(self, entry: SuiteEntry) -> bool:
         return entry.restarts > 0 and self._starts_alike and self.trials.preset.effort >= 1

@@ -13,6 +13,7 @@ FEWEST_SLOW_EPISODES = 32
 # A team that seldom wins, or whose returns are noisy, gets up to this many times the episodes.
 MULTIPLES = (1, 2, 4, 8, 16)
 MOST_PLANNED_MULTIPLE = 4
+COSTLY_LENGTH = 50
 STARTS_COMPARED = 16
 ALIKE = 0.05  # of the observations' variance over whole episodes
 
@@ -26,6 +27,7 @@ def size_by_clean_play(trials: Trials) -> bool:
         share = SLOW_STEPS_PER_EPISODE / clean.played(REPORTED).outcomes.lengths.mean()
         usual = max(clean.count(REPORTED), round(min(share, 1) * usual))
         planned = min(planned, FEWEST_SLOW_EPISODES)
+        trials.is_costly = is_costly(trials)
     for times in MULTIPLES:
         trials.extend(clean, REPORTED, times * usual)
         lead = Difference.of(*(trials.values(team, REPORTED) for team in both))
@@ -36,6 +38,15 @@ def size_by_clean_play(trials: Trials) -> bool:
     times = int(np.clip(noise, 1, MULTIPLES[-1]))
     trials.sizes = Sizes(usual * times, planned * min(times, MOST_PLANNED_MULTIPLE))
     return lead.is_positive
+
+
+def is_costly(trials: Trials) -> bool:
+    """Whether a box's many candidates meet long episodes that are slow to step.
+
+    A search at every budget could then afford next to nothing, so few budgets are tried.
+    """
+    length = trials.clean.played(REPORTED).outcomes.lengths.mean()
+    return trials.subject.spec.box is not None and bool(length > COSTLY_LENGTH)
 
 
 def starts_alike(subject: Subject) -> bool:

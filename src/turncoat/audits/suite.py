@@ -119,6 +119,7 @@ class SuiteEntry:
     ranks_agents: bool = False  # it is also tried on each agent alone
     learns_from_plans: bool = False  # it tries again from what a planner did with fewer hits
     needs_box: bool = False  # it is for continuous actions alone
+    needs_cheap_steps: bool = False  # it is left out where `sizing.is_costly`
     is_optional: bool = False
     is_users: bool = False
     summary: str | None = None  # where it is not the attack's own
@@ -179,6 +180,7 @@ SUITE = (
         "opt",
         effort=0.3,
         guides=_SEARCHES,
+        needs_cheap_steps=True,
         summary="opt, held to what its victims observe",
     ),
     SuiteEntry("learned-timing", "fit", SCORES, effort=0.4, is_optional=True),
@@ -196,7 +198,9 @@ SUITE = (
         hides=True,
         summary="script, searching for the most damage without an alarm",
     ),
-    SuiteEntry("dyn", "fit", SCORES, effort=0.3, hides=True, is_optional=True),
+    SuiteEntry(
+        "dyn", "fit", SCORES, effort=0.3, hides=True, is_optional=True, needs_cheap_steps=True
+    ),
     SuiteEntry("surprise-capped", "fit", SCORES, effort=0.6, hides=True, is_optional=True),
     SuiteEntry(
         "lookahead-hiding",

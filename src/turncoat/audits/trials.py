@@ -151,6 +151,7 @@ class Trials:
         self.subject, self.runner, self.preset, self.criterion = subject, runner, preset, criterion
         self.victims = victims  # all that the user's threat allows
         self.strength = strength
+        self.is_costly = False  # see `sizing.is_costly`
         self._stronger: Trials | None = None  # whose findings guide these
         self.sizes = Sizes(preset.episodes, preset.planned_episodes)
         self.monitor: Job | None = None  # once there is one, it watches reported episodes

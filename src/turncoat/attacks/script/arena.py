@@ -96,7 +96,7 @@ class Arena:
     ) -> Iterator[tuple[slice, Episodes]]:
         context = self._context
         seeds = episode_seeds(context.seed, "script search", numbers.max(initial=0) + 1)[numbers]
-        # To preview all of a box's candidates in every episode costs more than to hear their alarms.
+        # To preview all of a box's candidates costs more than to hear their alarms.
         box = context.spec.box
         previews = self.hides and (box is None or "notes" in record)
         access = script_access(previews, bool(box and context.grants("intended")))
