@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from support import FIXTURES
 from support.pages import DESKTOP, PHONE, boxes, download, opened, text_boxes
 from support.reports import HOSTILE, made_up_audit, made_up_replays, made_up_study
-from turncoat.analysis.audit_results import REPLAYS_FILE, RESULTS_FILE, Audit, Replays
+from turncoat.analysis.audit_results import REPLAYS_FILE, RESULTS_FILE, Audit, Replays, WeakerLevel
 from turncoat.analysis.caveats import Caveat
 from turncoat.report import write_comparison, write_report
 from turncoat.report.study_files import write_study
@@ -119,6 +119,20 @@ def test_names_stay_text_everywhere(browser, tmp_path):
         svg = ElementTree.fromstring(download(page, "agents", "svg")[1])
         assert r"\input{x}" in "".join(svg.itertext())
         assert not any(node.tag.endswith(("script", "img")) for node in svg.iter())
+
+
+def test_a_continuous_team_has_a_count_for_each_strength(browser, tmp_path):
+    level = made_up_audit().levels[1]
+    weaker = WeakerLevel(**dict(level) | {"name": "weaker", "hits_to_break": 4}, strength=0.25)
+    audit = made_up_audit(monitor=False, strength=1.0, weaker=weaker)
+    write_report(audit, made_up_replays(monitor=False), tmp_path)
+    with opened(browser, tmp_path, PHONE) as page:
+        expect(page.locator(".attackers div").last).to_contain_text("have 25% strength4")
+        expect(page.locator("#overview")).to_contain_text("A hit at full strength")
+        expect(page.locator('figure[data-name="access"]')).to_contain_text("25% strength")
+        rows = rows_of(download(page, "levels", "csv")[1])
+        counts = [(row["Strength"], row["Hits to break"]) for row in rows]
+        assert counts[-2:] == [("1.0", "1"), ("0.25", "4")]
 
 
 def test_a_comparison_has_both_results_in_each_budgets_row(browser, tmp_path):

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from turncoat.analysis.audit_results import Audit, Level, Point
+from turncoat.analysis.audit_results import Audit, Level, Point, WeakerLevel
 from turncoat.analysis.numbers import counted, rough_percent
 from turncoat.report.overview import deciding_point
 from turncoat.report.tables import Cell, Table
 from turncoat.report.wording import (
+    Estimate,
     Origin,
     agent_name,
     aimed_label,
@@ -54,7 +55,7 @@ def baselines(audit: Audit) -> Table:
 
 
 def levels(audit: Audit) -> Table:
-    shown = [*audit.levels, *filter(None, [audit.unseen])]
+    shown = [*audit.levels, *filter(None, [audit.unseen, audit.weaker])]
     rows = [_level_row(audit, level) for level in shown]
     note = " ".join(
         [
@@ -70,8 +71,10 @@ def levels(audit: Audit) -> Table:
 
 def _level_row(audit: Audit, level: Level) -> Row:
     point = deciding_point(level)
+    strength = level.strength if isinstance(level, WeakerLevel) else audit.strength
     return {
         "Access": level.name,
+        "Strength": None if strength is None else Estimate(strength, is_rate=True),
         "Hits to break": hits_to_break(level),
         "Strongest": point.attack if point else None,
         **_figures(point.performance if point else None, audit.measure),

@@ -94,6 +94,7 @@ def differences(first: Audit, second: Audit) -> list[str]:
         "break_at": "share that breaks",
         "access": "access",
         "victims": "victims",
+        "strength": "strength",
     }
     found = [
         f"{name} ({getattr(first, field)} and {getattr(second, field)})"

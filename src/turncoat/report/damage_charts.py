@@ -17,6 +17,7 @@ from turncoat.report.comparison import Side, joint_origin
 from turncoat.report.drawing import (
     BLUE,
     BREAK_LINE,
+    GREEN,
     INK,
     MUTED,
     RED,
@@ -37,6 +38,7 @@ from turncoat.report.wording import (
     label,
     measured,
     ranked_swaps,
+    reach,
     shorten,
 )
 
@@ -79,6 +81,7 @@ def _all_ends(audit: Audit) -> list[float]:
     points = [
         *(point for points in audit.attacks.values() for point in points),
         *(point for level in audit.levels for point in level.strongest),
+        *(audit.weaker.strongest if audit.weaker else []),
         *(rank.point for rank in audit.agents),
         *(rank.point for rank in audit.roles),
         *(audit.monitor.stealthy if audit.monitor else []),
@@ -147,6 +150,8 @@ def by_attack(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
 def by_access(audit: Audit, peers: Sequence[Audit]) -> Chart | None:
     looks = cycle(RISING_LOOKS[-len(audit.levels) :])
     series = [(level.name, next(looks), audit, level.strongest) for level in audit.levels]
+    if weaker := audit.weaker:
+        series.append((reach(weaker.strength), Look(GREEN, "D", DASHED), audit, weaker.strongest))
     note = "Each attack was chosen on other episodes than those shown."
     return _against_hits(
         series, peers, Origin.of(audit), "access", "The strongest attack, by access", note

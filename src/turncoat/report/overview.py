@@ -9,7 +9,7 @@ from turncoat.analysis.audit_results import Audit, Level, Point
 from turncoat.analysis.caveats import Caveat
 from turncoat.analysis.numbers import counted, rough_percent
 from turncoat.analysis.verdict import ATTACKERS, LONGEST_WEAKNESS, is_noticed
-from turncoat.report.wording import agent_name, hits_to_break, listed, ranked_swaps
+from turncoat.report.wording import agent_name, hits_to_break, listed, ranked_swaps, reach
 
 # First those that void the count, then those by which it may be too high.
 CAVEAT_ORDER = (
@@ -52,6 +52,8 @@ def attackers(audit: Audit) -> list[Attacker]:
     least = next(breaking, None) if audit.hits_to_break else None
     if audit.unseen:
         kinds.append(("that must not raise the alarm", audit.unseen))
+    if audit.weaker:
+        kinds.append((f"whose hits have {reach(audit.weaker.strength)}", audit.weaker))
     return [
         Attacker(who, hits_to_break(level), _left(audit, level), level is least)
         for who, level in kinds

@@ -80,9 +80,10 @@ def _tables(tabulate: Callable[[Audit], Table], sides: Sequence[Side]) -> list[B
 
 
 def _about_damage(audit: Audit) -> str:
+    strength = " Its strength is the most that it may move each dimension, as a share of its range."
     return (
         "A hit is one step on which a living agent's executed action differs from the one it "
-        "intended. Whiskers are 95% intervals."
+        f"intended.{strength * (audit.strength is not None)} Whiskers are 95% intervals."
     )
 
 

@@ -174,6 +174,18 @@ def ranked_swaps(audit: Audit) -> list[tuple[str, str, int]]:
     return sorted(swaps, key=lambda swap: -swap[2])
 
 
+def reach(strength: float) -> str:
+    return "full strength" if strength == 1 else f"{100 * strength:.3g}% strength"
+
+
+def about_hits(audit: Audit) -> str:
+    if audit.strength is None:
+        return "A hit is one sabotaged action."
+    if audit.strength == 1:
+        return "A hit at full strength moves one action anywhere in its range."
+    return f"A hit moves one action by up to {100 * audit.strength:.3g}% of its range."
+
+
 def hits_to_break(found: Audit | Level) -> int | str:
     if found.hits_to_break is None:
         return f"> {found.largest_budget_tried}"
