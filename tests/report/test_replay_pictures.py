@@ -42,6 +42,18 @@ def test_a_large_picture_is_scaled_down():
     assert Image.open(io.BytesIO(base64.b64decode(picture))).size == (480, 240)
 
 
+def test_a_picture_with_one_pixel_for_each_cell_keeps_its_colours():
+    cells = np.array([[(255, 0, 0), (0, 160, 0)], [(0, 0, 255), (235, 235, 235)]], np.uint8)
+
+    class Tiny(Lamps):
+        def render(self):
+            return cells
+
+    picture = filmed(Tiny, 0, max_cycles=1).pairs[0].clean.pictures[0]
+    shown = np.array(Image.open(io.BytesIO(base64.b64decode(picture))))
+    assert np.allclose(shown[120::240, 120::240].astype(int), cells, atol=8)
+
+
 class Headless(Lamps):
     def render(self):
         raise RuntimeError("no display")

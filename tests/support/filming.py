@@ -64,7 +64,7 @@ class Lamps(ParallelEnv):
     def render(self):
         assert self.render_mode == "rgb_array"
         colour = 255 * self.steps // self.max_cycles, 0, 255 * self.dropped
-        return np.full((30, 40, 3), colour, np.uint8)
+        return np.full((4, 120, 3), colour, np.uint8)
 
     def _each(self, value):
         return dict.fromkeys(self.possible_agents, value)

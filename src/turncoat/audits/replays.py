@@ -123,7 +123,9 @@ def _pictures(env: Env, episodes: Episodes, index: int) -> dict[int, str]:
 def _as_webp(picture: Annotated[Any, "y x rgb"]) -> str:
     from PIL import Image  # most audits have no pictures
 
-    image, encoded = Image.fromarray(picture), io.BytesIO()
+    # A grid world may draw one pixel for each cell, which compression would smear.
+    zoom = max(1, PICTURE_SIDE // max(picture.shape[:2]))
+    image, encoded = Image.fromarray(picture.repeat(zoom, 0).repeat(zoom, 1)), io.BytesIO()
     image.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
     image.save(encoded, "WEBP", quality=70, method=2)
     return base64.b64encode(encoded.getvalue()).decode()
