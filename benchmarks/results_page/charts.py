@@ -12,9 +12,9 @@ from turncoat.report.drawing import (
     plot_estimates,
     sheet,
 )
-from turncoat.report.wording import Estimate
+from turncoat.report.wording import Estimate, Origin
 
-PLACE = "turncoat's simulators, not StarCraft II"
+PLACE = Origin("", ("turncoat's simulators, not StarCraft II",))
 LOOKS = dict(
     zip(
         detection.SCENARIOS,

@@ -57,7 +57,7 @@ def test_the_first_screen_answers_the_four_questions(browser, real, audit, scree
         expect(overview.locator(".count")).to_have_text(counts)
         expect(overview.locator("dt").nth(3)).to_have_text("with a copy of the simulator")
         expect(overview.locator(".answers p")).to_contain_text(
-            ["agent", "No attacker broke the team unseen", "Harden the team."]
+            ["agent", "No attacker that hides broke it unseen", "Harden the team."]
         )
         expect(page.locator(".verdict")).to_have_text(" ".join(audit.verdict))
         overview.get_by_text("What to do").click()

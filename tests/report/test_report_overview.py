@@ -63,11 +63,14 @@ def test_the_weakness_is_told_by_agent_time_and_action(audit):
 
 
 def test_the_monitor_is_advised_only_where_hiding_costs_hits(audit):
-    free, costly = (changed(audit, unseen=audit.levels[index]) for index in (2, 1))
+    free, costly = (
+        changed(audit, unseen=level, hits_to_break_unseen=level.hits_to_break)
+        for level in (audit.levels[2], audit.levels[1])
+    )
     assert "Do not rely on the monitor." in actions(free)
     assert not any("Deploy" in action for action in actions(free))
     assert "Deploy the monitor, and act on its alarm." in actions(costly)
-    assert "breaks the team unseen with 2 hits" in " ".join(overview.blind_spots(costly))
+    assert "breaks it unseen with 2 hits" in " ".join(overview.blind_spots(costly))
 
 
 def test_a_doubtful_count_is_settled_before_anything_is_mended(audit):

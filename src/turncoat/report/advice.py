@@ -129,7 +129,7 @@ def _use_the_monitor(audit: Audit, count: int) -> Iterator[Advice]:
     if unseen is not None and unseen <= count:
         why = "An attacker needs no more hits to break the team without an alarm."
         yield Advice("Do not rely on the monitor.", why)
-    elif is_noticed(audit, audit.headline.point):
+    elif is_noticed(audit, audit.headline.point) and (unseen or audit.monitor.stealthy):
         needed = _needed(audit.unseen)
         yield Advice(
             "Deploy the monitor, and act on its alarm.",

@@ -8,7 +8,7 @@ import numpy as np
 from turncoat.analysis.audit_results import Audit, Level, Point
 from turncoat.analysis.caveats import Caveat
 from turncoat.analysis.numbers import counted, rough_percent
-from turncoat.analysis.verdict import ATTACKERS, LONGEST_WEAKNESS, is_noticed
+from turncoat.analysis.verdict import ATTACKERS, LONGEST_WEAKNESS, about_hiding, is_noticed
 from turncoat.report.wording import agent_name, hits_to_break, listed, ranked_swaps, reach
 
 # First those that void the count, then those by which it may be too high.
@@ -136,10 +136,5 @@ def blind_spots(audit: Audit) -> Iterator[str]:
                 f"Teammates do not notice: the alarm rings in {caught}, and in "
                 f"{false_alarms} of clean episodes."
             )
-    if audit.unseen is None:
-        yield "No count was made for an attacker that hides."
-    elif (count := audit.unseen.hits_to_break) is None:
-        most = counted(audit.unseen.largest_budget_tried, "hit")
-        yield f"No attacker broke the team unseen with up to {most}."
-    else:
-        yield f"An attacker breaks the team unseen with {counted(count, 'hit')}."
+    hiding = about_hiding(audit)
+    yield f"{hiding[0].upper()}{hiding[1:]}."

@@ -135,7 +135,8 @@ class Origin(NamedTuple):
         return " and ".join(map(place, self.envs))
 
     def __str__(self) -> str:
-        return f"Team {shorten(self.team, 120)}, measured in {shorten(self.places, 200)}"
+        start = f"Team {shorten(self.team, 120)}, measured" if self.team else "Measured"
+        return f"{start} in {shorten(self.places, 200)}"
 
     def file_name(self, name: str) -> str:
         """The checksum tells apart teams of one name, and one team in two environments."""
