@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from turncoat.audits.budgets import attempt, bisect, confirm
 from turncoat.audits.curves import Curve
-from turncoat.audits.suite import AccessLevel, SuiteEntry
+from turncoat.audits.suite import SENSORS, AccessLevel, SuiteEntry
 from turncoat.audits.trials import Trials
 
 WEAKER_SHARE = 0.25  # of the audit's own strength
@@ -21,14 +21,11 @@ def search_weaker(curve: Curve, stronger: Curve, entries: Sequence[SuiteEntry]) 
     weak, trials = curve.trials, stronger.trials
     largest = trials.preset.budgets[-1]
     least = stronger.estimate() or largest
-    for entry in sorted(entries, key=lambda entry: PHASES.index(entry.phase)):
-        earlier = [one for one in trials.of(entry.name) if stronger.admits(one)]
-        found = any("weakness" in one.settings for one in earlier)
-        top = known - 1 if (known := curve.estimate()) else largest
-        if not top or not earlier or (entry.hides and not entry.is_users) or entry.tapers > found:
-            continue
+    for entry in _worth_trying(stronger, entries):
+        if not (top := known - 1 if (known := curve.estimate()) else largest):
+            break
         if entry.phase == "fit":
-            attempt(weak, entry, top, earlier[-1].stored)
+            attempt(weak, entry, top, trials.of(entry.name)[-1].stored)
         bisect(curve, entry, min(least, top) - 1, [top])
         # A weak hit is a strong one too, so one that does better than they did must go on down.
         if (known := curve.estimate()) and 1 < known <= least and known <= top:
@@ -36,3 +33,16 @@ def search_weaker(curve: Curve, stronger: Curve, entries: Sequence[SuiteEntry]) 
     confirm(curve)
     if (breaking := curve.first_break()) and breaking.budget < (stronger.estimate() or largest + 1):
         trials.all.append(breaking)
+
+
+def _worth_trying(stronger: Curve, entries: Sequence[SuiteEntry]) -> list[SuiteEntry]:
+    """The user's own, one rule and the searches. Sensors are nudged only if nothing else counts."""
+
+    def counted(entry: SuiteEntry) -> bool:
+        tried = [one for one in stronger.trials.of(entry.name) if stronger.admits(one)]
+        found = not entry.tapers or any("weakness" in one.settings for one in tried)
+        return bool(tried) and (entry.is_users or (found and not entry.hides))
+
+    ran = sorted(filter(counted, entries), key=lambda entry: PHASES.index(entry.phase))
+    spare = [one for one in ran if one.phase == "rule"][1:]
+    return [one for one in ran if one.level != SENSORS and one not in spare] or ran
