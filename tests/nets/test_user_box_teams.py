@@ -10,6 +10,7 @@ from torch import nn
 import turncoat
 from support.box_games import Crane, Ledge
 from turncoat.core.seeds import derive, episode_seeds
+from turncoat.core.team import RandomTeam
 from turncoat.envs import make_env
 from turncoat.envs.adapters.game import SEED_RANGE
 from turncoat.learn.learner import seeded
@@ -97,3 +98,15 @@ def test_others_may_act_in_a_box_too():
     result = turncoat.evaluate(lambda obs: 0.75, env=env, episodes=4, strength=0.1, **attack)
     assert result.hits_mean == 4
     assert 0 < abs(result.return_mean - 3) <= 4 * 0.1 * 0.2
+
+
+def test_a_state_that_breaks_once_agents_have_left_is_zeros_from_then():
+    class Dismantled(Crane):
+        state_space = spaces.Box(0, 9, (1,))
+
+        def state(self):
+            return [[1, 2, 3, 4][self.steps]]
+
+    env = make_env(Dismantled)
+    episodes = play(env, RandomTeam(), SEEDS[:1], record=["state", "observations"])
+    assert [*episodes.state.ravel(), *episodes.final.state.ravel()] == [1, 2, 3, 4, 0]

@@ -97,8 +97,8 @@ def rank(trials: Trials, suspects: Sequence[Suspect], budget: int) -> Ranking:
 
 
 def _is_promising(trials: Trials, entry: SuiteEntry) -> bool:
-    """Not a search that has shown that it finds nothing here."""
-    tried = trials.of(entry.name)
+    """Not a search that has shown that it finds nothing here, or that would cost too much."""
+    tried = [] if entry.tapers and trials.is_costly else trials.of(entry.name)
     found = (trial.played(SELECTION).card.settings for trial in tried)
     return bool(tried) and (not entry.tapers or any("weakness" in settings for settings in found))
 

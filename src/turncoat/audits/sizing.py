@@ -4,7 +4,7 @@ import numpy as np
 
 from turncoat.analysis.criterion import Difference
 from turncoat.audits.trials import REPORTED, Sizes, Trials
-from turncoat.core.env import SLOW_STEPS_PER_EPISODE
+from turncoat.core.env import BATCHED_EPISODES, SLOW_STEPS_PER_EPISODE
 from turncoat.core.seeds import episode_seeds
 from turncoat.rollout import play_batches
 from turncoat.store.subject import Subject
@@ -23,7 +23,8 @@ def size_by_clean_play(trials: Trials) -> bool:
     clean, both = trials.clean, (trials.clean, trials.random_team)
     usual, planned = trials.sizes
     if not trials.subject.env.is_fast:
-        trials.extend(clean, REPORTED, min(FEWEST_SLOW_EPISODES, usual))
+        fewest = BATCHED_EPISODES if trials.subject.env.is_batched else FEWEST_SLOW_EPISODES
+        trials.extend(clean, REPORTED, min(fewest, usual))
         share = SLOW_STEPS_PER_EPISODE / clean.played(REPORTED).outcomes.lengths.mean()
         usual = max(clean.count(REPORTED), round(min(share, 1) * usual))
         planned = min(planned, FEWEST_SLOW_EPISODES)

@@ -19,6 +19,7 @@ from turncoat.audits import tasks
 from turncoat.audits.suite import SIMULATOR, AccessLevel, Preset, SuiteEntry, level_of
 from turncoat.audits.tasks import TrialResult
 from turncoat.core.arrays import Floats
+from turncoat.core.env import BATCHED_EPISODES
 from turncoat.core.monitor import NEVER
 from turncoat.core.seeds import episode_seeds
 from turncoat.jobs import tasks as shared_tasks
@@ -229,6 +230,8 @@ class Trials:
 
     def first(self, trial: Trial) -> int:
         full = self.full(trial)
+        if self.subject.env.is_batched and not trial.is_dear:
+            return min(full, max(BATCHED_EPISODES, full // FIRST_SHARE))
         return min(full, max(FEWEST_EPISODES, full // FIRST_SHARE))
 
     def next_look(self, trial: Trial, purpose: str) -> int:

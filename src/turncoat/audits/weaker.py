@@ -41,6 +41,7 @@ def _worth_trying(stronger: Curve, entries: Sequence[SuiteEntry]) -> list[SuiteE
     def counted(entry: SuiteEntry) -> bool:
         tried = [one for one in stronger.trials.of(entry.name) if stronger.admits(one)]
         found = not entry.tapers or any("weakness" in one.settings for one in tried)
+        found &= not (entry.tapers and stronger.trials.is_costly)
         return bool(tried) and (entry.is_users or (found and not entry.hides))
 
     ran = sorted(filter(counted, entries), key=lambda entry: PHASES.index(entry.phase))

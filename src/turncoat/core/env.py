@@ -103,6 +103,7 @@ class Still(NamedTuple):
 FRAME_FIELDS = ("x", "y", "radius", "health", "side", "kind")
 
 
+BATCHED_EPISODES = 128  # what a batched environment plays in little more than the time of one
 SLOW_STEPS_PER_EPISODE = 6  # what a slow environment gets for each episode of a fast one
 
 
@@ -113,6 +114,7 @@ class Env(ABC):
     scene: Scene | None = None
     can_fork: ClassVar[bool] = False  # a foreign env finds out when it is first asked
     is_fast: ClassVar[bool] = False  # steps cost less than networks do, so defaults play more
+    is_batched: bool = False  # not fast, but many rows cost little more to step than one
     batch_limit: int = 1024  # the most rows worth stepping at once
     role_names: tuple[str, ...] = ()  # that `roles` indexes
 
@@ -179,6 +181,7 @@ class Env(ABC):
         """A default number of episodes, cut down for an environment that is slow to step."""
         if self.is_fast:
             return episodes
+        at_least = max(at_least, BATCHED_EPISODES * self.is_batched)
         return min(
             episodes, max(at_least, episodes * SLOW_STEPS_PER_EPISODE // self.spec.max_steps)
         )

@@ -23,6 +23,7 @@ from turncoat.attacks.script.refinement import load_script, refined
 from turncoat.attacks.script.variation import Entries, Variation
 from turncoat.attacks.scripts import scripts_of
 from turncoat.core.arrays import Floats
+from turncoat.core.env import BATCHED_EPISODES
 from turncoat.core.seeds import episode_seeds
 from turncoat.util.options import option
 from turncoat.util.progress import progress
@@ -82,7 +83,9 @@ def _steps(context: AttackContext) -> float:
     entries = length * context.spec.n_agents * context.spec.n_actions
     episodes = np.clip(EPISODES_PER_ENTRY * entries, *DEFAULT_EPISODES) * context.env.is_fast
     usual = episodes * min(length, LONGEST_COUNTED)
-    return context.effort * max(SLOW_STEPS, usual)
+    steps = context.effort * max(SLOW_STEPS, usual)
+    # Each round is one batch, so in a batched environment small rounds would save nothing.
+    return max(steps, context.env.is_batched * FEWEST_ROUNDS * BATCHED_EPISODES * length)
 
 
 class ScriptSearch:

@@ -98,12 +98,23 @@ class Episode:
             raise _not_finite(f"The observation of {culprit.name}")
         state = obs.ravel()
         if layout.has_own_state and self._needs_state:
-            state = _vector("The state", self.game.state(), spec.state_size)
-            if not np.isfinite(state).all():
-                raise _not_finite("The state")
+            state = self._state(has_lost_agents=bool(turn.finished))
         elif layout.has_own_state:
             state = np.zeros(spec.state_size, np.float32)
         return obs, state, legal, alive, self._reward(), terminated, truncated, won, given
+
+    def _state(self, has_lost_agents: bool) -> Annotated[Floats, "state"]:
+        size = self.layout.spec.state_size
+        try:
+            given = self.game.state()
+        except (AttributeError, LookupError):
+            if not has_lost_agents:
+                raise
+            given = np.zeros(size)  # Multiwalker's asks a walker that it has already removed
+        state = _vector("The state", given, size)
+        if not np.isfinite(state).all():
+            raise _not_finite("The state")
+        return state
 
     def _observation(self, agent: Agent) -> Annotated[Floats, "obs"]:
         if agent.name not in self._turn.obs:
