@@ -33,7 +33,7 @@ from numba.core.dispatcher import Dispatcher
 
 from turncoat.envs.simulator import Simulator
 from turncoat.store.sources import instructions, is_dunder, is_users_module, reached_by
-from turncoat.util.user_modules import imports_in, is_users_file
+from turncoat.util.user_modules import home_of, imports_in, is_users_file
 
 MAX_PARTS = 2_000_000
 LONG = 1000  # a container with more items is hashed in one go, if they are plain
@@ -105,7 +105,7 @@ class Contents:
         except Exception:
             # A library's env makes its own handles, from what its release and arguments say.
             if not self._in_library_env:
-                self.unknown = f"the state of a {kind.__module__}.{kind.__name__} cannot be read"
+                self.unknown = f"the state of a {home_of(kind)}.{kind.__name__} cannot be read"
             return "opaque", [kind]
 
     def _split_code(self, thing: Any) -> tuple[str, list[Any]]:
@@ -114,7 +114,7 @@ class Contents:
             if not is_users_module(thing):
                 return f"module {thing.__name__}", []
             return "module", _by_name({n: v for n, v in vars(thing).items() if not is_dunder(n)})
-        home = str(thing.__module__)
+        home = home_of(thing)
         self.modules.add(home)
         name = f"{home}.{thing.__qualname__}"
         if isinstance(thing, BuiltinFunctionType):
@@ -196,17 +196,17 @@ def _is_users_class(kind: type) -> bool:
     if kind.__flags__ & NATIVE_TYPE_FLAGS:
         return False
     # A class that was made by a call, as by `make_dataclass`, claims a library as its home.
-    is_made = kind.__module__ in ("types", "abc") and not _is_exported(kind)
-    return is_made or is_users_module(sys.modules.get(kind.__module__))
+    is_made = home_of(kind) in ("types", "abc") and not _is_exported(kind)
+    return is_made or is_users_module(sys.modules.get(home_of(kind)))
 
 
 def _is_ours(kind: type) -> bool:
-    return kind.__module__.startswith("turncoat.")
+    return home_of(kind).startswith("turncoat.")
 
 
 def _is_exported(thing: Any) -> bool:
     """Whether it is part of the library that it names, rather than made by one of its calls."""
-    home = sys.modules.get(thing.__module__)
+    home = sys.modules.get(home_of(thing))
     return not is_users_module(home) and vars(home).get(thing.__name__) is thing
 
 
@@ -218,7 +218,7 @@ def _global_generators() -> tuple[object, ...]:
 def _is_inert(thing: Any) -> bool:
     kind = type(thing)
     return (
-        bool(INERT.fullmatch(f"{kind.__module__}.{kind.__name__}"))
+        bool(INERT.fullmatch(f"{home_of(kind)}.{kind.__name__}"))
         or issubclass(kind, logging.Filterer | logging.LoggerAdapter | torch.device)
         or any(thing is each for each in (*_global_generators(), sys.stdout, sys.stderr))
         or (issubclass(kind, io.IOBase) and not thing.closed and not thing.readable())

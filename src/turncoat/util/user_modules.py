@@ -155,3 +155,8 @@ def _has_namesake(name: str, file: Path, folder: Path) -> bool:
     place = folder.joinpath(*name.split("."))
     others = place.with_name(f"{place.name}.py"), place / "__init__.py"
     return any(other.is_file() and not other.samefile(file) for other in others)
+
+
+def home_of(thing: object) -> str:
+    """The name of a class's or function's module. SWIG makes types that have none, as in Box2D."""
+    return str(getattr(thing, "__module__", None))

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from turncoat.envs.adapters.game import SEED_RANGE
+from turncoat.util.user_modules import home_of
 
 SHARED_TYPES = type, ModuleType, io.IOBase, weakref.ref, random.SystemRandom
 SHARED_PACKAGES = "pygame", "pyglet", "matplotlib", "_thread"  # windows, fonts and locks
@@ -118,7 +119,7 @@ def _never_changes(value: Any) -> bool:
     kind = type(value)
     if kind is FunctionType:
         return "<locals>" not in value.__qualname__  # one made in a call holds that call's state
-    package = str(kind.__module__).partition(".")[0]
+    package = home_of(kind).partition(".")[0]
     is_handle = package in SHARED_PACKAGES and kind.__name__ not in PYGAME_VALUES
     return kind is object or issubclass(kind, SHARED_TYPES) or is_handle
 
