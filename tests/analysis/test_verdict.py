@@ -5,7 +5,7 @@ import pytest
 from support.reports import made_up_audit, performance
 from turncoat.analysis.audit_results import Level
 from turncoat.analysis.verdict import caveats, verdict
-from turncoat.report.sections import tiles
+from turncoat.report.overview import blind_spots
 
 AUDIT = made_up_audit(
     scale=0.8
@@ -48,7 +48,7 @@ def test_catching_is_claimed_only_beside_what_a_hiding_attacker_does():
     caught = altered(AUDIT.headline.point.detection, detection_rate=1.0)
     audit = with_headline(detection=changed(caught, delay=0.0))
     assert verdict(audit)[-1].endswith("first hit, but no attacker that hides was tried.")
-    assert "no attacker that hides was tried" in list(tiles(audit))[-1].detail
+    assert list(blind_spots(audit))[-1] == "No attacker that hides was tried."
 
     hiding = changed(
         AUDIT.headline.point,
@@ -61,7 +61,7 @@ def test_catching_is_claimed_only_beside_what_a_hiding_attacker_does():
     audit = changed(audit, unseen=unseen, hits_to_break_unseen=3)
     clause = "an attacker that hides breaks it unseen with 3 hits, leaving 31% at 7% alarms"
     assert verdict(audit)[-1].endswith(f"but {clause}.")
-    assert list(tiles(audit))[-1].detail.endswith(clause)
+    assert list(blind_spots(audit))[-1].lower() == f"{clause}."
 
 
 def test_a_rate_near_the_false_alarm_rate_is_not_catching():
@@ -71,7 +71,7 @@ def test_a_rate_near_the_false_alarm_rate_is_not_catching():
     )
     text = " ".join(verdict(audit))
     assert "Teammates do not notice" in text and "catch" not in text
-    assert "caught" not in list(tiles(audit))[-1].name
+    assert "catch" not in " ".join(blind_spots(audit))
 
 
 def test_timeouts_are_blamed_only_where_the_attack_makes_episodes_longer():
