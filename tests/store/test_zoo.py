@@ -6,14 +6,15 @@ from turncoat.store import zoo
 from turncoat.store.teams import read_card
 
 PAPER_MAPS = "3m 8m 25m 2s3z 1c3s5z 3s_vs_4z so_many_baneling bane_vs_bane MMM"
+SMACV2 = "protoss_5_vs_5 terran_5_vs_5 zerg_5_vs_5"
 OTHERS = "tag-qmix 1c3s5z-vdn 25m-vdn 1c3s5z-qtran foraging-maa2c 2s3z-mappo 2s3z-iql"
 EPISODES = 60
 
 
 def test_the_zoo_is_complete_and_small():
-    assert set(zoo.trained_teams()) == {f"{name}-qmix" for name in PAPER_MAPS.split()} | set(
-        OTHERS.split()
-    )
+    assert set(zoo.trained_teams()) == {
+        f"{name}-qmix" for name in f"{PAPER_MAPS} {SMACV2}".split()
+    } | set(OTHERS.split())
     assert sum(file.stat().st_size for file in zoo.FOLDER.rglob("*")) < 15e6
 
 
