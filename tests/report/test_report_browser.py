@@ -31,8 +31,10 @@ def audit():
         Caveat(kind="timeouts", message="The damage is timeouts."),
         Caveat(kind="rule-beat-learner", message="A better attack may exist. " * 4),
     ]
-    unseen = stored.levels[-1].model_copy(update={"name": "unseen", "hits_to_break": None})
-    return stored.model_copy(update={"caveats": doubts, "unseen": unseen})
+    unseen = stored.levels[-1].model_copy(update={"name": "unseen", "hits_to_break": 5})
+    return stored.model_copy(
+        update={"caveats": doubts, "unseen": unseen, "hits_to_break_unseen": 5}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +59,7 @@ def test_the_first_screen_answers_the_four_questions(browser, real, audit, scree
         expect(overview.locator(".count")).to_have_text(counts)
         expect(overview.locator("dt").nth(3)).to_have_text("with a copy of the simulator")
         expect(overview.locator(".answers p")).to_contain_text(
-            ["agent", "No attacker that hides broke it unseen", "Harden the team."]
+            ["agent", "breaks it unseen with 5 hits", "Harden the team."]
         )
         expect(page.locator(".verdict")).to_have_text(" ".join(audit.verdict))
         overview.get_by_text("What to do").click()
