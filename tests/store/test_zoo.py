@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 
 import turncoat
@@ -7,7 +9,7 @@ from turncoat.store.teams import read_card
 
 PAPER_MAPS = "3m 8m 25m 2s3z 1c3s5z 3s_vs_4z so_many_baneling bane_vs_bane MMM"
 SMACV2 = "protoss_5_vs_5 terran_5_vs_5 zerg_5_vs_5"
-OTHERS = "tag-qmix 1c3s5z-vdn 25m-vdn 1c3s5z-qtran foraging-maa2c 2s3z-mappo 2s3z-iql"
+OTHERS = "spread-mappo tag-qmix 1c3s5z-vdn 25m-vdn 1c3s5z-qtran foraging-maa2c 2s3z-mappo 2s3z-iql"
 EPISODES = 60
 
 
@@ -22,11 +24,11 @@ def test_the_zoo_is_complete_and_small():
 def test_a_team_still_plays_the_game_that_it_learned(name):
     """Fails when a simulator changes: retrain the team with the command on its card."""
     card = read_card(zoo.FOLDER / name)
-    assert card.command.startswith(f"turncoat train {card.env} --algo {card.algo}")
+    assert shlex.split(card.command)[:5] == ["turncoat", "train", card.env, "--algo", card.algo]
     assert card.env_version == make_env(card.env).spec.version
     result = turncoat.evaluate(f"zoo:{name}", episodes=EPISODES, seed=7)
     low, high = result.intervals["return_mean"]
-    slack = max((high - low) / 2, 0.03 * card.score.return_mean)
+    slack = max((high - low) / 2, 0.03 * abs(card.score.return_mean))
     assert low - slack <= card.score.return_mean <= high + slack
 
 

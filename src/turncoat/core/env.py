@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from turncoat.core.arrays import Bools, Floats, Ints, Seeds
@@ -48,7 +49,7 @@ class EnvSpec:
 
     @property
     def action_space(self) -> ActionSpace:
-        return self.box or Discrete(self.n_actions)
+        return self.box or _discrete(self.n_actions)
 
     @property
     def n_blind_actions(self) -> int:
@@ -59,6 +60,9 @@ class EnvSpec:
     def family(self) -> str:
         """The name up to its first colon or its options, such as "battle"."""
         return re.split("[:?]", self.name)[0]
+
+
+_discrete = cache(Discrete)  # the rollout asks several times on each step
 
 
 def role_of(agent_name: str) -> str:
