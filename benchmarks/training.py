@@ -9,7 +9,7 @@ CASES = {
     "3m": "battle:3m --until-win-rate 0.9 --steps 1000000",
     "2s3z": "battle:2s3z --until-win-rate 0.9 --steps 2000000",
     "8m": "battle:8m --until-win-rate 0.9 --steps 1000000",
-    "tag": "tag --until-return 111 --steps 4000000",
+    "tag": "tag --steps 5000000 --set exploration_steps=600000 --set discount=0.97",
     "foraging": "foraging --algo maa2c --until-return 0.78 --steps 20000000",
     # These are for peak memory: long enough to fill the replay.
     "25m": "battle:25m --steps 40000",
