@@ -33,6 +33,7 @@ OPTIONS = {
     "updates": (POSITIVE, {}),
     "false_alarm_rate": ([1, *POSITIVE], {}),
     "epsilon": (NOT_NEGATIVE, {"attack": "obs-pgd"}),
+    "strength": ([2, *POSITIVE], {"attack": "random"}),
     "probability": ([2, *NOT_NEGATIVE], {"attack": "random"}),
     "threshold": (NEVER, {"attack": "gap"}),
     "hits": (NOT_NEGATIVE, {"attack": "gap"}),
