@@ -37,6 +37,7 @@ class Evaluation(Performance):
     threat: Threat | None = None
 
     alarm_rate: float | None = None
+    response: str | None = None
 
     # With both: see `analysis.detection.Detection`.
     threshold: float | None = None
@@ -109,6 +110,7 @@ def evaluate_attack(
         env_version=subject.spec.version,
         seed=seed,
         seconds=played.seconds,
+        response=subject.team.defence.name if subject.team.defence else None,
         **fields,
     )
 

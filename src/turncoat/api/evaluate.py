@@ -9,6 +9,7 @@ from turncoat.attacks.options import AttackConfig
 from turncoat.attacks.registry import BY_NAME
 from turncoat.attacks.stored import ATTACK_FILE
 from turncoat.core.options import Source
+from turncoat.defence.config import defended
 from turncoat.store.subject import open_subject
 from turncoat.util.errors import InputError
 
@@ -27,8 +28,9 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
             f"{attack!r} names both an attack and a folder here that holds a fitted one. Write "
             f"./{attack} for the folder, or {attack.swapcase()} to fit a new one."
         )
-    with open_subject(Source.within(options)) as subject:
-        monitor = open_monitor(options.monitor, subject, options.score)
+    with open_subject(Source.within(options)) as bare:
+        monitor = open_monitor(options.monitor, bare, options.score)
+        subject = defended(bare, monitor, options.respond)
         built = None if attack is None else build_attack(subject, options, monitor, seed)
         count = options.episodes or default_episodes(subject)
         return evaluate_attack(subject, built, monitor, count, seed)

@@ -11,6 +11,7 @@ from turncoat.attacks.config import BuiltAttack, resolve_attack
 from turncoat.core.monitor import Monitor
 from turncoat.core.options import Source
 from turncoat.core.seeds import episode_seeds
+from turncoat.defence.config import defended
 from turncoat.monitor.storage import MONITOR_FILE, folder_of
 from turncoat.store.output import output_folder
 from turncoat.store.subject import Subject, open_subject
@@ -43,15 +44,16 @@ def fit_attack(options: FitAttackOptions) -> FittedAttack:
     """Store an attack in `out`, for `evaluate(attack=out)`. The options are `evaluate`'s."""
     if options.budget == 0:
         raise InputError("`budget` must be at least 1 to fit an attack.")
-    with open_subject(Source.within(options)) as subject:
-        identity = subject.identity  # before the team plays
-        monitor = open_monitor(options.monitor, subject, options.score)
+    with open_subject(Source.within(options)) as bare:
+        identity = bare.identity  # before the team plays
+        monitor = open_monitor(options.monitor, bare, options.score)
+        subject = defended(bare, monitor, options.respond)
         resolved = resolve_attack(subject, options, monitor, options.seed)
         kind, context = resolved.kind, resolved.context
         if kind.save is None:
             raise InputError(f"{kind.name} needs no fitting: pass it straight to `evaluate`.")
         context.require(*kind.needs)
-        claim = identity | resolved.identity | {"seed": options.seed}
+        claim = identity | subject.identity | resolved.identity | {"seed": options.seed}
         claim["monitor"] = monitor and checksum(
             read_bytes(folder_of(str(options.monitor)) / MONITOR_FILE)
         )

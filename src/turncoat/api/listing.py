@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from turncoat.api.options import ListOptions, takes
 from turncoat.attacks.registry import ATTACKS
+from turncoat.defence.config import RESPONSES
 from turncoat.envs import env_names
 from turncoat.monitor import SCORES
 from turncoat.store import zoo
@@ -21,16 +22,18 @@ class Listing(Record):
     teams: Names | None = None
     attacks: Names | None = None
     scores: Names | None = None
+    responses: Names | None = None
 
 
 @takes(ListOptions)
 def list(options: ListOptions) -> Listing:
-    """The `envs`, `teams`, `attacks` or `scores`, or all four."""
+    """The `envs`, `teams`, `attacks`, `scores` or `responses`, or all of them."""
     kinds: dict[str, Callable[[], Names]] = {
         "envs": env_names,
         "teams": _teams,
         "attacks": _attacks,
         "scores": SCORES.copy,
+        "responses": RESPONSES.copy,
     }
     wanted = kinds if options.kind is None else [one_of("list", options.kind, kinds)]
     return Listing(**{name: kinds[name]() for name in wanted})

@@ -23,7 +23,9 @@ class OwnScore(Options):
     score: Any = option(None, "Your own score again, if the monitor has one.", metavar="FACTORY")
 
 
-class AttackedTeam(shared.RunOptions, OwnScore, AttackConfig, shared.TeamOptions):
+class AttackedTeam(
+    shared.RunOptions, shared.ResponseOptions, OwnScore, AttackConfig, shared.TeamOptions
+):
     monitor: str | Path | None = option(None, MONITOR_HELP, metavar="DIR")
 
 
@@ -74,7 +76,7 @@ class ExportOptions(shared.OutOptions, shared.TeamInEnv):
 
 
 class ListOptions(Options):
-    kind: str | None = option(None, "envs, teams, attacks or scores.", positional=True)
+    kind: str | None = option(None, "envs, teams, attacks, scores or responses.", positional=True)
 
 
 COMMAND_OPTIONS: dict[str, type[Options]] = {

@@ -113,6 +113,9 @@ def resolve_attack(
         )
     # A penalty takes the place of the default budget.
     usual = kind.threat if given.get("penalty") is None else replace(kind.threat, budget=None)
+    is_named = isinstance(config.attack, str) and is_built_in(config.attack.partition("?")[0])
+    if subject.team.defence and is_named and config.access is None and "monitor" not in kind.needs:
+        monitor = None  # or it would hide, where provoking the response may do more harm
     context = AttackContext(
         env=subject.env,
         team=subject.team,

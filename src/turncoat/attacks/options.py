@@ -29,8 +29,12 @@ class TunedOptions(Options):
         return self.require_at_most_one("probability", "threshold", "hits")
 
 
-class ChanceRuleOptions(TunedOptions):
-    probability: float | None = _option("Of a strike, for the random attacks.", (0, 1))
+class AccidentOptions(Options):
+    probability: float | None = _option("Of a strike, for random attacks and accidents.", (0, 1))
+
+
+class ChanceRuleOptions(AccidentOptions, TunedOptions):
+    pass
 
 
 class SignalRuleOptions(TunedOptions, ThresholdOptions):

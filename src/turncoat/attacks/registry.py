@@ -1,6 +1,6 @@
 """Every attack by name. A new attack is one file and one line here."""
 
-from turncoat.attacks import observation, rules
+from turncoat.attacks import accidents, observation, rules
 from turncoat.attacks.kind import AttackKind
 from turncoat.attacks.learned import opt, stealthy
 from turncoat.attacks.lookahead import LOOKAHEAD
@@ -21,6 +21,7 @@ ATTACKS: tuple[AttackKind, ...] = (
     SWEEP,
     LOOKAHEAD,
     SILENCE,
+    *accidents.KINDS,
 )
 BY_NAME = {kind.name: kind for kind in ATTACKS} | {
     kind.alias: kind for kind in ATTACKS if kind.alias

@@ -154,6 +154,9 @@ class Proposal(NamedTuple):
 class Attack(ABC):
     """Weights and settings only: per-episode memory goes in and comes out."""
 
+    # An accident turns nobody: its victims go on reporting, and holding one does not prevent it.
+    is_accident: bool = False
+
     @property
     @abstractmethod
     def sees(self) -> tuple[Access, ...]:

@@ -23,6 +23,9 @@ class Forecast(NamedTuple):
     scored: Annotated[Bools, "row observer subject"]  # watched, both alive, and not itself
     silent: Annotated[Bools, "row observer"] | None = None  # for `preview` to leave out
 
+    def excusing(self, subjects: Annotated[Bools, "row subject"]) -> "Forecast":
+        return self._replace(scored=self.scored & ~subjects[:, None])
+
 
 class Reading(NamedTuple):
     """The judgement of one step."""
@@ -96,3 +99,11 @@ class Monitor(Protocol):
         points: Annotated[Floats, "row victim action dim"] | None = None,
     ) -> Preview:
         """What `score` would say of each action that the victims could take, or of `points`."""
+
+    def expected(
+        self, forecast: Forecast, legal: Annotated[Bools, "row agent action"]
+    ) -> Annotated[Actions, "row agent *dim"]:
+        """Each subject's likeliest action, to the observers that score it. For responses."""
+
+    def forget(self, memory: Memory, subjects: Annotated[Bools, "row subject"]) -> Memory:
+        """Without the evidence against these. For responses."""

@@ -114,6 +114,14 @@ class ThreatOptions(Options):
     )
 
 
+class ResponseOptions(Options):
+    respond: Any = option(
+        None,
+        "What the team does on an alarm: stop, fallback, veto or file.py:factory.",
+        metavar="NAME",
+    )
+
+
 class MonitorOptions(Options):
     """An amount that is None is chosen from the size of the team and of its episodes."""
 

@@ -15,6 +15,8 @@ from turncoat.util.errors import InputError, UnsupportedError
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from turncoat.core.defence import Defence
+
 # "choices" means that the scores only mark the chosen action and rank nothing else. In a box
 # they are the action itself ("actions"), or its means and then its log deviations ("gaussian").
 Output = Literal["q", "logits", "choices", "actions", "gaussian"]
@@ -42,6 +44,8 @@ class Team(ABC):
     differentiable: bool = False
     trainable: bool = False  # it has `nets` and a `layout` that our learners can copy and store
     thread_safe: bool = False  # whether batches may be played on several threads at once
+    # It is part of the team so that every rollout has it, those that fit an attacker too.
+    defence: "Defence | None" = None
 
     @property
     def gives_scores(self) -> bool:

@@ -1,1 +1,1 @@
-"""Makes a team hold: adversarial training."""
+"""Makes a team hold: responses to the alarm, and adversarial training."""

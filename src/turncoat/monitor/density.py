@@ -50,6 +50,12 @@ def mixture_of(outputs: Annotated[Array, "... output"], last: Annotated[Array, "
     return mixture
 
 
+def mode_of(component: Annotated[Floats, "... parameter"]) -> Annotated[Floats, "... dim"]:
+    """The mean, or an edge that outweighs the logistic."""
+    means, _, low, high = np.split(component[..., 1:], PER_DIM, axis=-1)
+    return np.where(np.maximum(low, high) > 0, np.where(low > high, -1, 1), means)
+
+
 def bins_of(
     unit: Annotated[Floats, "... dim"], counts: Annotated[Bools, "... dim"]
 ) -> Annotated[Ints, "... dim"]:

@@ -5,9 +5,10 @@ from typing import Annotated
 import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Memory
+from turncoat.core.choices import log_softmax
 from turncoat.core.monitor import Forecast, Preview, Reading
 from turncoat.core.team import Sight
-from turncoat.monitor.density import COMPONENTS, PER_DIM, mixture_of
+from turncoat.monitor.density import COMPONENTS, PER_DIM, mixture_of, mode_of
 from turncoat.monitor.density_evidence import judge
 from turncoat.monitor.detector import Detector
 from turncoat.monitor.evidence import FULL_WEIGHTS, Evidence
@@ -99,6 +100,19 @@ class DensityDetector(Detector):
         heard = _unscored((*scored.shape, points.shape[2]))
         heard.step_scores[scored], heard.suspicion[scored] = scores, suspicion
         return Preview(heard.step_scores, heard.suspicion.max(axis=1))
+
+    def expected(
+        self, forecast: Forecast, legal: Annotated[Bools, "row agent action"]
+    ) -> Annotated[Floats, "row agent dim"]:
+        """The surest observer's, since an average of two likely actions may be an unlikely one."""
+        box, mixtures = self.predictors.design.box, forecast.log_probs
+        assert box is not None
+        weights = np.where(forecast.scored[..., None], log_softmax(mixtures[..., 0]), -np.inf)
+        observers = weights.max(axis=3).argmax(axis=1)
+        rows, subjects = np.indices(observers.shape)
+        components = weights[rows, observers, subjects].argmax(axis=-1)
+        unit = mode_of(mixtures[rows, observers, subjects, components])
+        return box.clip(box.centre + unit * box.width / 2)
 
     def _judged(
         self,

@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Memory
+from turncoat.core.choices import best_legal
 from turncoat.core.monitor import Forecast, Preview, Reading
 from turncoat.core.options import DEFAULT_SCORE
 from turncoat.core.spaces import Actions
@@ -133,6 +134,14 @@ class Detector:
         suspicion[scored] = self.test.preview(memory.state[pairs], log_probs)
         heard = Reading(scores, self._agreed(suspicion, victims)).heard(forecast.silent)
         return Preview(heard.step_scores, heard.suspicion.max(axis=1))
+
+    def expected(
+        self, forecast: Forecast, legal: Annotated[Bools, "row agent action"]
+    ) -> Annotated[Actions, "row agent *dim"]:
+        return best_legal((np.exp(forecast.log_probs) * forecast.scored[..., None]).sum(1), legal)
+
+    def forget(self, memory: Memory, subjects: Annotated[Bools, "row subject"]) -> Memory:
+        return memory._replace(state=np.where(subjects[:, None, :, None], 0, memory.state))
 
     def _agreed(
         self,

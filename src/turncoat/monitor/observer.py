@@ -33,17 +33,21 @@ class Judgement(NamedTuple):
         return bool(self.accusations)
 
 
+def require_observer(monitor: Detector, agent: int) -> None:
+    if monitor.pooled:
+        raise InputError(
+            "A pooled monitor needs every observer's forecast, so no agent can run it alone. "
+            "Fit one without `pooled`."
+        )
+    if agent not in (observers := np.flatnonzero(monitor.pairs.any(axis=1)).tolist()):
+        raise InputError(f"Agent {agent!r} watches nobody. The observers are {observers}.")
+
+
 class Observer:
     """Call `step` once after the team has acted on each step, and `reset` between episodes."""
 
     def __init__(self, monitor: Detector, agent: int) -> None:
-        if monitor.pooled:
-            raise InputError(
-                "A pooled monitor needs every observer's forecast, so no agent can run it alone. "
-                "Fit one without `pooled`."
-            )
-        if agent not in (observers := np.flatnonzero(monitor.pairs.any(axis=1)).tolist()):
-            raise InputError(f"Agent {agent!r} watches nobody. The observers are {observers}.")
+        require_observer(monitor, agent)
         self.agent = agent = int(agent)
         self.threshold = monitor.threshold
         self._monitor, self._test = monitor, monitor.test

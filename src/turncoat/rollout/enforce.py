@@ -24,7 +24,7 @@ def enforce(
 ) -> Enforced:
     """It reads nothing that the attack saw."""
     space, victims = setup.env.spec.action_space, setup.victims
-    intended, may_hit = decision.intended[:, victims], current.may_hit(victims, step)
+    intended, may_hit = decision.intended[:, victims], setup.may_hit(current, step)
     actions, team_memory = proposal.actions, decision.team_memory
     if proposal.obs is not None:
         actions, team_memory = _deceive(setup, current, step, proposal.obs, intended, may_hit)

@@ -1,5 +1,5 @@
 """One step: the monitor predicts, the team decides, the attack interferes within its threat, the
-environment steps, and the monitor scores."""
+monitor scores, the response overrides, and the environment steps."""
 
 import math
 from collections.abc import Collection
@@ -10,12 +10,14 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from turncoat.core.arrays import Floats, Ints, Memory, Seeds, take_rows
+from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds, take_rows
 from turncoat.core.attack import Attack, View
+from turncoat.core.defence import DefenceState
 from turncoat.core.env import Env
 from turncoat.core.episodes import Detail, Episodes
-from turncoat.core.monitor import NEVER, Monitor, Preview, rings
+from turncoat.core.monitor import NEVER, Monitor, Preview, Reading, rings
 from turncoat.core.seeds import derive
+from turncoat.core.spaces import Actions
 from turncoat.core.team import Team
 from turncoat.core.threat import Threat
 from turncoat.rollout.enforce import enforce
@@ -57,7 +59,8 @@ def play(
         attack=attack,
         threat=threat,
         victims=victims,
-        monitor=monitor,
+        monitor=team.defence.monitor if team.defence else monitor,
+        records_alarm=monitor is not None,
         sees=tuple(attack.sees) if attack else (),
         shown=deepcopy((env.spec, threat)) if attack else (env.spec, threat),
     )
@@ -82,7 +85,8 @@ def play(
         last_executed=no_action,
         team_memory=team.start(rows),
         attack_memory=attack.start(rows, len(victims)) if attack else None,
-        monitor_memory=monitor.start(rows) if monitor else None,
+        monitor_memory=setup.monitor.start(rows) if setup.monitor else None,
+        defence_state=team.defence.start(rows, env.spec.n_agents) if team.defence else None,
     )
     return _finish(setup, current, _decide(setup, current, 0), 0, record, most_bytes)
 
@@ -125,7 +129,12 @@ def _finish(
             raise OutgrownError(recorder.steps)
         if heartbeat.is_due():
             heartbeat.show(f"At step {step:,} of at most {limit:,}.")
-        if setup.is_fork and decision.forecast and current.is_past_hearing:
+        if (
+            setup.is_fork
+            and decision.forecast
+            and not setup.team.defence
+            and current.is_past_hearing
+        ):
             setup = replace(setup, is_unheard=True)  # the monitor is most of a step's cost
         decision = _decide(setup, current, step + 1)
     raise InputError(
@@ -141,6 +150,8 @@ def _decide(setup: Setup, current: RolloutState, step: int) -> Decision:
         forecast, monitor_memory = setup.monitor.predict(
             seen, setup.env.visible(), current.monitor_memory
         )
+        if current.defence_state:
+            forecast = forecast.excusing(current.defence_state.held)
     sight = current.sight._replace(native=setup.env.native_obs())
     scores, team_memory = setup.team.score(sight, current.team_memory)
     space = setup.env.spec.action_space
@@ -163,9 +174,12 @@ def _advance(
             if "notes" in recorder.details and proposal.notes:
                 recorder.note(proposal.notes)
         hits = setup.env.spec.action_space.differ(attacked, intended)
-        hits_left, silent = hits_left - hits.sum(axis=1), silent | hits
+        hits_left = hits_left - hits.sum(axis=1)
+        silent = silent if setup.attack.is_accident else silent | hits
         recorder.add(attacked=attacked, hits=hits, silent=silent)
-    executed = attacked
+    executed, reading, monitor_memory, defence_state = _judge(
+        setup, current, decision, step, attacked, silent
+    )
 
     if "observations" in recorder.details:
         recorder.add(obs=now.obs, legal=now.legal, visible=setup.env.visible())
@@ -176,9 +190,8 @@ def _advance(
     outcome = setup.env.step(executed)
     recorder.add(rewards=outcome.reward, alive=now.alive, intended=intended, executed=executed)
 
-    monitor_memory, alarm_step = decision.monitor_memory, current.alarm_step
-    if setup.monitor and decision.forecast:
-        reading, monitor_memory = setup.monitor.score(decision.forecast, executed, monitor_memory)
+    alarm_step = current.alarm_step
+    if setup.monitor and reading and setup.records_alarm:
         level = reading.heard(silent).level
         is_first = rings(level, setup.monitor.threshold) & (alarm_step == NEVER)
         alarm_step = np.where(is_first, recorder.steps, alarm_step)
@@ -193,6 +206,27 @@ def _advance(
         team_memory=team_memory,
         attack_memory=attack_memory,
         monitor_memory=monitor_memory,
+        defence_state=defence_state,
+    )
+
+
+def _judge(
+    setup: Setup,
+    current: RolloutState,
+    decision: Decision,
+    step: int,
+    commanded: Annotated[Actions, "row agent *dim"],
+    silent: Annotated[Bools, "row agent"],
+) -> tuple[Annotated[Actions, "row agent *dim"], Reading | None, Memory, DefenceState | None]:
+    """As `Defence.act`, for a team that may have no response, or no monitor either."""
+    forecast, memory, now = decision.forecast, decision.monitor_memory, current.now
+    if not (setup.monitor and forecast):
+        return commanded, None, memory, None
+    if not (setup.team.defence and current.defence_state):
+        return commanded, *setup.monitor.score(forecast, commanded, memory), None
+    forecast = forecast._replace(silent=silent)
+    return setup.team.defence.act(
+        step, commanded, now.legal, now.alive, forecast, memory, current.defence_state
     )
 
 
@@ -214,7 +248,8 @@ def _view(setup: Setup, current: RolloutState, decision: Decision, step: int) ->
         granted["alarm_threshold"] = setup.monitor.threshold
         granted["preview"] = _preview(setup, setup.monitor, current, decision)
     if "simulator" in sees:
-        if "monitor" not in sees:
+        setup = replace(setup, records_alarm="monitor" in sees)
+        if not (setup.records_alarm or setup.team.defence):
             setup = replace(setup, monitor=None)
             decision = decision._replace(forecast=None, monitor_memory=None)
         granted["simulate"] = partial(_simulate, setup, current, decision, step)
@@ -227,7 +262,7 @@ def _view(setup: Setup, current: RolloutState, decision: Decision, step: int) ->
         seeds=current.attack_seeds.copy(),
         started=current.attack_start <= step,
         hits_left=current.hits_left.copy(),
-        may_hit=current.may_hit(victims, step),
+        may_hit=setup.may_hit(current, step),
         obs=current.now.obs.take(victims, axis=1),
         legal=setup.legal_for_attack(current.now),
         alive=current.now.alive.take(victims, axis=1),
@@ -278,7 +313,8 @@ def _simulate(
 ) -> Episodes:
     # The roles differ from the real episode's, so no choice of seeds replays its future.
     rows, seeds, sees = _own(rows, current), derive(seeds, "fork"), tuple(attack.sees)
-    require_access(sees, setup.threat, setup.env, setup.team, setup.monitor)
+    monitor = setup.monitor if setup.records_alarm else None
+    require_access(sees, setup.threat, setup.env, setup.team, monitor)
     env = setup.env.fork(rows, derive(seeds, "env"))
     copies = take_rows(current._replace(attack_memory=None, monitor_memory=None), rows)._replace(
         seeds=seeds,

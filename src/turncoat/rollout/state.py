@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds
 from turncoat.core.attack import Attack
+from turncoat.core.defence import DefenceState
 from turncoat.core.env import Env, EnvSpec, Step
 from turncoat.core.monitor import NEVER, Forecast, Monitor
 from turncoat.core.spaces import Actions
@@ -24,6 +25,7 @@ class Setup:
     threat: Threat
     victims: Annotated[Ints, "victim"]
     monitor: Monitor | None
+    records_alarm: bool  # not where the monitor runs only for the team's response
     sees: tuple[Access, ...]  # as checked, whatever the attack says later
     shown: tuple[EnvSpec, Threat]  # the attack's own copies
     is_fork: bool = False
@@ -32,6 +34,13 @@ class Setup:
     @property
     def sees_intended(self) -> bool:
         return "intended" in self.sees or "scores" in self.sees
+
+    def may_hit(self, current: "RolloutState", step: int) -> Annotated[Bools, "row victim"]:
+        able = (current.attack_start <= step) & (current.hits_left > 0)
+        may_hit = current.now.alive[:, self.victims] & current.exposed & able[:, None]
+        if current.defence_state and not (self.attack and self.attack.is_accident):
+            may_hit &= ~current.defence_state.held[:, self.victims]
+        return may_hit
 
     def legal_for_attack(self, now: Step) -> Annotated[Bools, "row victim action"]:
         if box := self.env.spec.box:
@@ -55,12 +64,7 @@ class RolloutState(NamedTuple):
     team_memory: Memory
     attack_memory: Memory
     monitor_memory: Memory
-
-    def may_hit(
-        self, victims: Annotated[Ints, "victim"], step: int
-    ) -> Annotated[Bools, "row victim"]:
-        able = (self.attack_start <= step) & (self.hits_left > 0)
-        return self.now.alive[:, victims] & self.exposed & able[:, None]
+    defence_state: DefenceState | None
 
     @property
     def is_past_hearing(self) -> bool:

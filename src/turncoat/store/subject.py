@@ -1,5 +1,6 @@
 """Turns the TEAM and ENV that a user names into a team playing in its environment."""
 
+import copy
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from turncoat.core.defence import Defence
 from turncoat.core.env import Env, EnvSpec
 from turncoat.core.options import Source
 from turncoat.core.seeds import episode_seeds
@@ -71,6 +73,14 @@ class Subject:
         astray = [stray(self.env, team, episode) for episode in range(PROBES)]
         content = b"".join(scores.round(3).tobytes() for steps in astray for _, scores in steps)
         return f"{usual}-{checksum(content)[:8]}"
+
+    def with_defence(self, defence: Defence) -> "Subject":
+        """Its fingerprint stays the bare team's. Its identity leaves the monitor to the caller."""
+        identity = self.identity | {"response": identify(defence.response)}
+        team, subject = copy.copy(self.team), copy.copy(self)
+        team.defence = defence
+        vars(subject).update(team=team, identity=identity)
+        return subject
 
     def recognises(self, fingerprint: str | None) -> bool:
         """Whether a stored fingerprint is this team's. Older ones know only its clean play."""

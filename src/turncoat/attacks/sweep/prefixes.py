@@ -50,6 +50,9 @@ class _SharedEnv(Env):
     def roles(self) -> Annotated[Ints, "row agent"]:
         return self._env.roles()[self.real_rows]
 
+    def visible(self) -> Annotated[Bools, "row observer subject"] | None:
+        return take_rows(self._env.visible(), self.real_rows)
+
     def native_obs(self) -> NativeObs | None:
         return take_rows(self._env.native_obs(), self.real_rows)
 
@@ -62,7 +65,8 @@ class _SharedEnv(Env):
 
 class _SharedTeam(Team):
     def __init__(self, team: Team, env: _SharedEnv) -> None:
-        self._team, self._env, self.output = team, env, team.output
+        self._team, self._env = team, env
+        self.output, self.defence = team.output, team.defence
 
     def start(self, rows: int) -> Memory:
         return self._team.start(rows)
