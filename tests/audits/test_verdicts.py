@@ -251,3 +251,17 @@ def test_a_trap_that_only_weak_hits_find_counts_at_full_strength_too(audit):
 def test_strength_is_refused_where_actions_are_discrete(audit):
     with pytest.raises(InputError, match="discrete"):
         audit(Mistakes(by_count(1)), strength=0.5)
+
+
+@pytest.mark.parametrize(("respond", "count"), [(None, 1), ("veto", 3)])
+def test_a_veto_holds_a_trap_until_every_observer_is_hit(respond, count, tmp_path, monkeypatch):
+    def odds(made):
+        return made[:, 1, 1] != 5
+
+    names = "random", "script", "silence"
+    monkeypatch.setattr("turncoat.audits.suite.SUITE", [one for one in SUITE if one.name in names])
+    monkeypatch.setitem(PRESETS, "small", replace(SMALL, budgets=(1, 2, 4), episodes=64))
+    monkeypatch.setattr("turncoat.report.markup.render", lambda *_, **__: "<html>")
+    options = {"out": tmp_path, "preset": "small", "workers": 1, "respond": respond}
+    result = turncoat.audit(FirstActionTeam(), env=Mistakes(odds, agents=3, actions=8), **options)
+    assert (result.hits_to_break, result.response) == (count, respond)

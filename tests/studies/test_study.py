@@ -54,6 +54,20 @@ def run(tmp_path, monkeypatch):
     sources.own_build.cache_clear()
 
 
+def test_each_response_gets_attackers_of_its_own_and_shares_the_monitor(run, tmp_path):
+    keys = ", ".join(f"{key} = {value}" for key, value in MONITOR.items())
+    run(
+        'teams = "zoo:3m-qmix"\nepisodes = 40\ncurves = false\n'
+        'attacks = { name = "script?episodes=20", budget = 1, access = "observation" }\n'
+        f'monitors = {{ respond = ["none", "stop"], false_alarm_rate = 0.5, {keys} }}\n'
+    )
+    log = (tmp_path / "out" / "jobs.jsonl").read_text()
+    assert [log.count(f'"{kind}: ') for kind in ("monitor", "attack")] == [1, 2]
+    rows = csv.DictReader((tmp_path / "out" / "results.csv").read_text().splitlines())
+    clean = {"stop" in row["monitor"]: row["win_rate"] for row in rows if row["attack"] == "none"}
+    assert float(clean[True]) < float(clean[False]) - 0.2
+
+
 @pytest.fixture(scope="module")
 def watched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("watched")

@@ -102,6 +102,7 @@ class Findings(Record):
     access: str = "simulator"  # the most that attackers were given
     victims: tuple[int, ...] | None = None  # that they were held to
     strength: float | None = None  # of their hits; None where actions are discrete
+    response: str | None = None  # to the alarm, in every episode
     break_level: float  # the team is broken at or below this
     hits_to_break: int | None  # None if no budget tried broke the team
     hits_to_break_unseen: int | None = None  # the same, where an alarm undoes the damage

@@ -76,7 +76,8 @@ def _spelled(count: int) -> str:
 def _damage(findings: Findings) -> Iterator[str]:
     scale, count, point = findings.scale, findings.hits_to_break, findings.headline.point
     clean, left = scale.figure(findings.clean), scale.figure(point.performance)
-    yield f"Wins {clean}." if findings.measure == "win_rate" else f"Earns a return of {clean}."
+    result = f"Wins {clean}" if findings.measure == "win_rate" else f"Earns a return of {clean}"
+    yield f"{result} with the response {findings.response}." if findings.response else f"{result}."
     if count == 0:
         floor = scale.figure(findings.random_team)
         yield f"That is no better than acting at random ({floor}), so there is nothing to break."

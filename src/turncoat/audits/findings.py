@@ -68,6 +68,7 @@ class FindingsBuilder:
                 "break_level": trials.criterion.level(
                     clean.outcomes, trials.random_team.played(REPORTED).outcomes
                 ),
+                "response": schedule.responding and schedule.responding.identity[0],
                 "access": schedule.access.name,
                 "victims": trials.victims,
                 "strength": trials.strength if spec.box else None,

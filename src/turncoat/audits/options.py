@@ -7,6 +7,7 @@ from turncoat.core.options import (
     ExecutorOptions,
     ListText,
     OutOptions,
+    ResponseOptions,
     Several,
     TeamOptions,
 )
@@ -19,7 +20,7 @@ class SuiteOptions(ExecutorOptions, TeamOptions, OutOptions):
     preset: str = option("standard", "quick, standard or thorough.")
 
 
-class AuditOptions(SuiteOptions):
+class AuditOptions(ResponseOptions, SuiteOptions):
     time: float | None = option(
         None, "Give the best verdict that this time allows.", (1, 10**7), metavar="SECONDS"
     )

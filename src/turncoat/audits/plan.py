@@ -18,6 +18,7 @@ from turncoat.audits.trials import Victims
 from turncoat.core.threat import Threat
 from turncoat.jobs.keys import digest
 from turncoat.jobs.parcels import Name, content_of, stored_parcel
+from turncoat.jobs.stage import Responding
 from turncoat.rollout.state import require_access
 from turncoat.store.subject import Subject
 from turncoat.util.arguments import user_path
@@ -38,6 +39,7 @@ class AuditPlan:
     access: AccessLevel
     victims: Victims
     strength: float
+    responding: Responding | None
     entries: list[SuiteEntry]
     skipped: dict[str, str]  # the parts that cannot run, with the reasons
     baseline: Audit | None
@@ -53,6 +55,11 @@ class AuditPlan:
         baseline = None if options.baseline is None else read_audit(user_path(options.baseline))
         preset = _preset(options, baseline)
         entries, skipped = _runnable(subject, preset, access)
+        responding = None
+        if options.respond is not None:
+            responding = Responding.of(options.respond, subject.spec, Path.cwd())
+            if "monitor" in skipped:
+                raise InputError(f"{skipped['monitor']} So leave out `respond`.")
         own = [
             _add_users_entry(one, subject, access, entries, skipped) for one in options.attack or ()
         ]
@@ -68,6 +75,7 @@ class AuditPlan:
             access=access,
             victims=victims,
             strength=options.strength,
+            responding=responding,
             entries=entries,
             skipped=skipped,
             baseline=baseline,
@@ -80,6 +88,7 @@ class AuditPlan:
                 "access": access.name,
                 "victims": victims,
                 "strength": options.strength,
+                "response": responding and responding.identity,
                 "attacks": own,
                 "baseline": baseline and digest(baseline.model_dump_json()),
                 "seed": options.seed,

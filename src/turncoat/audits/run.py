@@ -46,7 +46,7 @@ def run_audit(
 ) -> AuditRun:
     """`started` is by `time.monotonic`. The monitor and the attackers are stored in `folder`."""
     stage = Stage.of(subject, options.device)
-    with _runner(folder, options, (stage, plan.entries)) as runner:
+    with _runner(folder, options, (stage, plan.entries, plan.responding)) as runner:
         trials = Trials(
             subject,
             stage,
@@ -57,7 +57,7 @@ def run_audit(
             options.seed,
             plan.strength,
         )
-        schedule = Schedule(trials, plan.entries, dict(plan.skipped), plan.access)
+        schedule = Schedule(trials, plan.entries, dict(plan.skipped), plan.access, plan.responding)
         is_complete = _run_phases(
             schedule, options.time and started + options.time - REPORT_SECONDS
         )
@@ -148,5 +148,6 @@ def _command(subject: Subject, options: AuditOptions) -> str:
         and (name in ("preset", "seed") or value != AuditOptions.model_fields[name].default)
     }
     typed |= {"env": None if options.env is None else subject.spec.name, "out": options.out}
+    typed["respond"] = options.respond if isinstance(options.respond, str) else None
     typed["attack"] = [one for one in options.attack or () if isinstance(one, str | Path)]
     return command_line("audit", subject.name, typed)

@@ -33,10 +33,11 @@ from turncoat.audits.weaker import search_weaker, weaker_curve
 from turncoat.jobs import tasks
 from turncoat.jobs.keys import Job
 from turncoat.jobs.runner import LATER, SOON
+from turncoat.jobs.stage import Responding
 from turncoat.monitor.settings import MonitorSettings
 from turncoat.monitor.storage import MONITOR_FILE, MonitorCard
 from turncoat.util.errors import UnsupportedError
-from turncoat.util.progress import tell
+from turncoat.util.progress import silently, tell
 
 MONITOR_EFFORT = 0.5
 REFINING = 0.5  # of a search's effort
@@ -49,9 +50,11 @@ class Schedule:
         entries: Sequence[SuiteEntry],
         skipped: dict[str, str],
         access: AccessLevel,
+        responding: Responding | None,
     ) -> None:
         self.trials, self.entries, self.skipped = trials, list(entries), skipped
-        self.access = access
+        self.access, self.responding = access, responding
+        self._monitor: Job | None = None
         self.beats_random = self.has_ranked = self.has_hidden = False
         self.monitor_card: MonitorCard | None = None
         self.weaker: Curve | None = None  # once it is measured
@@ -62,6 +65,10 @@ class Schedule:
 
     def begin(self) -> None:
         """The least that a verdict needs: the clean team, a random one, and one attack."""
+        self._monitor = self._start_monitor()
+        if self.responding and self._monitor:
+            self.trials.runner.finish(self._monitor)
+            self.trials.defend(self.responding, self._monitor)
         self.beats_random = size_by_clean_play(self.trials)
         trial = attempt(self.trials, self._phase("rule")[0], self._budgets[0])
         for purpose in (SELECTION, REPORTED):
@@ -69,7 +76,6 @@ class Schedule:
 
     def run(self) -> Iterator[str]:
         """Yields the name of each phase as it starts."""
-        monitor = self._start_monitor()
         yield "trying a plain rule"
         for budget in self._budgets:
             if self._whole.seems_broken(attempt(self.trials, self._phase("rule")[0], budget)):
@@ -77,13 +83,12 @@ class Schedule:
         self._show_progress()
         yield "searching"
         self._starts_alike = starts_alike(self.trials.subject)
-        if self.trials.is_costly:
-            self._search_from_above()
-        else:
-            self._search()
+        if self.trials.bare:
+            self._search_bare(self.trials.bare)
+        self._search()
         yield "fitting the monitor and the attackers"
         fits = self._start_fits(hides=False)
-        self._watch(monitor)
+        self._watch(self._monitor)
         hiding_fits = self._start_fits(hides=True) if self.trials.monitor else []
         self._cover(fits)
         yield "planning"
@@ -93,15 +98,18 @@ class Schedule:
             weaker = weaker_curve(self.trials, self.access)
             search_weaker(weaker, self._whole, self.entries)
             self.weaker = weaker
+        if self.responding:  # hiding is then one more way to do harm, and may lower the count
+            yield "hiding from the monitor"
+            self._hide(hiding_fits, 1)
         yield "ranking the agents"
         self._settle()
         if self.access != SENSORS:
             for suspects in (agents_of(self.trials), roles_of(self.trials)):
                 attack_each(self.trials, self.entries, self.ranking_budget, suspects)
             self.has_ranked = True
-        if self.trials.monitor:
+        if self.trials.monitor and not self.responding:
             yield "hiding from the monitor"
-            self._hide(hiding_fits)
+            self._hide(hiding_fits, self.ranking_budget)
         yield "measuring"
         self._settle()
 
@@ -130,6 +138,9 @@ class Schedule:
         return [entry for entry in ours if (entry.phase, entry.hides) == (phase, hides)]
 
     def _search(self) -> None:
+        (self._search_from_above if self.trials.is_costly else self._search_from_below)()
+
+    def _search_from_below(self) -> None:
         """Climb the budgets, each search starting from the last, until each level has a break."""
         trials = self.trials
         for budget in self._budgets:
@@ -167,6 +178,12 @@ class Schedule:
                 with self._unless_unsupported(entry):
                     bisect(curve, entry, 0, [top])
             self._show_progress()
+
+    def _search_bare(self, bare: Trials) -> None:
+        """A response hides a weakness from the searches, but not from one who gets past it."""
+        with silently():
+            if size_by_clean_play(bare):
+                Schedule(bare, self.entries, {}, self.access, None)._search()
 
     def _can_restart(self, entry: SuiteEntry) -> bool:
         return entry.restarts > 0 and self._starts_alike and self.trials.preset.effort >= 1
@@ -249,15 +266,17 @@ class Schedule:
             ]
             self._try_fitted(fits, budget)
 
-    def _hide(self, fits: Sequence[Fit]) -> None:
+    def _hide(self, fits: Sequence[Fit], least: int) -> None:
         trials, unseen, largest = self.trials, Curve.of_unseen(self.trials), self._budgets[-1]
-        least, agents = self.ranking_budget, trials.subject.spec.n_agents
+        agents = trials.subject.spec.n_agents
         breaks = [Curve.of_level(trials, level).first_break() for level in self.levels]
         # An attack that does not hide may go unseen all the same.
         for trial in filter(None, breaks):
             if not trial.is_watched and (trial is self.breaking or not trial.is_dear):
                 trial.is_watched = True
                 trials.extend(trial, SELECTION, trial.count(SELECTION))
+        if trials.bare:
+            breaks.append(Curve(trials.bare, lambda trial: True).first_break())
         # An agent that is hit keeps silent, so a hit on each of them is a likely budget.
         everyone = min(max(agents, least), largest)
         for entry in self._phase("rule", hides=True):

@@ -26,7 +26,7 @@ from turncoat.jobs import tasks as shared_tasks
 from turncoat.jobs.keys import Job, make_job
 from turncoat.jobs.parcels import content_of, typed_form
 from turncoat.jobs.runner import SOON, Runner
-from turncoat.jobs.stage import Stage
+from turncoat.jobs.stage import DEFENCE, Responding, Stage
 from turncoat.jobs.tasks import GUIDE, PackedAttack
 from turncoat.store.subject import Subject
 from turncoat.util.progress import silently
@@ -38,7 +38,7 @@ JOB_EPISODES, PLANNED_JOB_EPISODES = 512, 32
 # A planner's job on a fast simulator costs little more for twice the episodes.
 PLANNED_EXTENSION = 48
 TAPERED_EFFORT = 0.3
-MOST_GUIDES = 6
+MOST_GUIDES, MOST_BARE_GUIDES = 6, 3
 
 Victims = tuple[int | str, ...] | None  # agents, or one drawn role
 
@@ -159,6 +159,8 @@ class Trials:
         self.threshold = np.inf
         self.all: list[Trial] = []
         self._stage, self._seed = stage, seed
+        self._defence: Job | None = None
+        self.bare: Trials | None = None  # on the same team without its response
         self.clean, self.random_team = (self._unattacked(at_random) for at_random in (False, True))
 
     def at_strength(self, strength: float) -> "Trials":
@@ -170,7 +172,14 @@ class Trials:
     def job(
         self, task: Callable[..., Any], label: str, identity: object, needs: Any, **more: Any
     ) -> Job:
+        needs = {**needs, DEFENCE: self._defence}
         return make_job(task, label, self._stage, self._seed, identity, needs, **more)
+
+    def defend(self, responding: Responding, monitor: Job) -> None:
+        """In every job from here on, the team responds to this monitor."""
+        rest = self.preset, self.criterion, self.victims, self._seed, self.strength
+        self.bare = Trials(self.subject, self._stage, self.runner, *rest)
+        self._stage, self._defence = self._stage.defended(responding), monitor
 
     def of(self, name: str) -> list[Trial]:
         """Those of one entry, on all the victims that the user's threat allows."""
@@ -194,7 +203,7 @@ class Trials:
         if not is_fitted:
             return None
         guides = {} if restart else self._guides(entry, budget, first_guide)
-        needs = guides | {"monitor": self.monitor if entry.hides else None}
+        needs = guides | {"monitor": self.monitor if entry.hides else None, DEFENCE: self._defence}
         label = _label(entry, budget, victims)
         seed = int(episode_seeds(self._seed, "restart", 1, restart)[0]) if restart else self._seed
         job = make_job(
@@ -309,7 +318,10 @@ class Trials:
         found = [one for name in entry.guides for source in sources for one in source.of(name)]
         found.sort(key=lambda one: (one.budget > budget, self.standing(one)))
         jobs = {job.key: job for job in (first, *(one.stored for one in found)) if job}
-        return {f"{GUIDE} {place}": job for place, job in enumerate([*jobs.values()][:MOST_GUIDES])}
+        guides = [*jobs.values()][:MOST_GUIDES]
+        if self.bare:
+            guides += [*self.bare._guides(entry, budget, None).values()][:MOST_BARE_GUIDES]
+        return {f"{GUIDE} {place}": job for place, job in enumerate(guides)}
 
 
 def _label(entry: SuiteEntry, budget: int, victims: Victims) -> str:

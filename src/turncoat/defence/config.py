@@ -53,10 +53,11 @@ def make_response(
         name = getattr(respond, "__name__", type(respond).__name__)
         return name, UserResponse(respond, {}, box)
     name, given = split_options(respond)
+    written = "?" * bool(given) + "&".join(f"{key}={given[key]}" for key in sorted(given))
     if FACTORY.fullmatch(name):
-        return respond.strip(), UserResponse(load_attribute(name), given, box)
+        factory = name.rpartition(":")[2].strip()
+        return factory + written, UserResponse(load_attribute(name), given, box)
     name = one_of("response", name, RESPONSES)
-    written = "&".join(f"{key}={value}" for key, value in sorted(given.items()))
     response: Response
     if name == "stop":
         options = StopOptions(**given)
@@ -67,7 +68,7 @@ def make_response(
         raise InputError(f"The response veto has no options: leave out `{min(given)}`.")
     else:
         response = Veto()
-    return f"{name}?{written}".removesuffix("?"), response
+    return name + written, response
 
 
 def _safe_action(given: int | str | None, action_names: Sequence[str], box: Box | None) -> int:

@@ -11,8 +11,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from turncoat.analysis.evaluation import open_monitor
+from turncoat.defence.config import defended
 from turncoat.jobs.keys import Job, build_of, digest
 from turncoat.jobs.parcels import Files, Folder, here, unpacked
+from turncoat.jobs.stage import DEFENCE, Stage
 from turncoat.store.output import JOB_FILE, LOCK_FILE
 from turncoat.store.subject import Subject
 from turncoat.util.errors import InputError, UnsupportedError, as_input_error
@@ -46,11 +49,18 @@ class _Warm(threading.local):
         self._open: dict[object, Subject] = {}
         self.prepared: dict[object, Any] = {}  # for that subject, and dear to make again
 
-    def subject(self, job: Job, inputs: Mapping[str, Files], trained: Path | None) -> Subject:
-        key = digest(job.stage.identity), tuple(inputs.get("team", {}).values())
+    def subject(
+        self, stage: Stage, inputs: Mapping[str, Files], folders: Mapping[str, Path]
+    ) -> Subject:
+        made_of = (tuple(inputs.get(role, {}).values()) for role in ("team", DEFENCE))
+        key = digest(stage.identity), *made_of
         if key not in self._open:
             self.release()
-            self._open[key] = self._cleanup.enter_context(job.stage.open(trained))
+            subject = self._cleanup.enter_context(stage.open(folders.get("team")))
+            if stage.responding:
+                respond, _, score = (here(part, self._cleanup) for part in stage.responding)
+                subject = defended(subject, open_monitor(folders[DEFENCE], subject, score), respond)
+            self._open[key] = subject
         return self._open[key]
 
     def release(self) -> None:
@@ -68,7 +78,7 @@ class JobContext:
     def __init__(self, job: Job, inputs: Mapping[str, Files], cleanup: contextlib.ExitStack):
         self.stage, self.seed = job.stage, job.seed
         self.inputs = {role: unpacked(files, cleanup) for role, files in inputs.items()}
-        self._job, self._input_files, self._cleanup = job, inputs, cleanup
+        self._input_files, self._cleanup = inputs, cleanup
 
     @cached_property
     def out(self) -> Path:
@@ -76,7 +86,7 @@ class JobContext:
 
     @property
     def subject(self) -> Subject:
-        return WARM.subject(self._job, self._input_files, self.inputs.get("team"))
+        return WARM.subject(self.stage, self._input_files, self.inputs)
 
     def prepared(self, identity: object, roles: Iterable[str], make: Callable[[], T]) -> T:
         """What `make` gives, kept for later jobs with this identity, seed and these inputs."""

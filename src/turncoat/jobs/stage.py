@@ -6,16 +6,34 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
-from turncoat.core.env import Env
+from turncoat.core.env import Env, EnvSpec
 from turncoat.core.options import Source
+from turncoat.defence.config import make_response
 from turncoat.envs.tag import prey_file
-from turncoat.jobs.parcels import File, Name, here
+from turncoat.jobs.parcels import File, Name, here, typed_form
 from turncoat.nets.team import NetworkTeam
+from turncoat.store.identity import identify
 from turncoat.store.subject import Subject, open_env, open_subject
 from turncoat.util.arguments import user_path
 from turncoat.util.errors import InputError
+
+DEFENCE = "defence"  # the role of the input that holds the monitor which a response acts on
+
+
+class Responding(NamedTuple):
+    """A response as a job is told it. Both may be parcels."""
+
+    respond: object
+    identity: list[str]
+    score: object = None  # the user's own, if the monitor has one
+
+    @classmethod
+    def of(cls, respond: object, spec: EnvSpec, folder: Path, score: object = None) -> Self:
+        parcel = Name.of(respond, folder) if isinstance(respond, str) else respond
+        name, response = make_response(typed_form(parcel), spec.action_names, spec.box)
+        return cls(parcel, [name, identify(response)], score)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +44,7 @@ class Stage:
     team: object  # the same, or packed networks; None if another job trains it
     layout: str | None
     device: str
+    responding: Responding | None = None  # every job on it then needs the input `DEFENCE`
 
     @classmethod
     def of(cls, subject: Subject, device: str) -> Self:
@@ -46,6 +65,10 @@ class Stage:
             layout=None if isinstance(team, bytes) else source.layout,
             device=device,
         )
+
+    def defended(self, responding: Responding) -> Self:
+        identity = {**self.identity, "response": responding.identity}
+        return replace(self, identity=identity, responding=responding)
 
     @contextmanager
     def open_env(self) -> Iterator[Env]:

@@ -109,7 +109,7 @@ def _mend(audit: Audit, typed: Typed) -> Iterator[Advice]:
             "Alone, it does the most damage. This measures the team if it cannot be hit.",
             typed.again(victims=others, out=f"{typed.out}-protected"),
         )
-    yield from _use_the_monitor(audit, count)
+    yield from _use_the_monitor(audit, typed, count)
     levels = {level.name: level for level in audit.levels}
     if "simulator" in levels and (without := levels.get("scores")):
         needed = without.hits_to_break or without.largest_budget_tried + 1
@@ -122,8 +122,8 @@ def _needed(level: Level) -> str:
     return str(level.hits_to_break or f"more than {level.largest_budget_tried}")
 
 
-def _use_the_monitor(audit: Audit, count: int) -> Iterator[Advice]:
-    if audit.monitor is None or audit.unseen is None:
+def _use_the_monitor(audit: Audit, typed: Typed, count: int) -> Iterator[Advice]:
+    if audit.monitor is None or audit.unseen is None or audit.response:
         return
     unseen = audit.unseen.hits_to_break
     if unseen is not None and unseen <= count:
@@ -134,5 +134,7 @@ def _use_the_monitor(audit: Audit, count: int) -> Iterator[Advice]:
         yield Advice(
             "Deploy the monitor, and act on its alarm.",
             f"To stay unseen, the attackers here needed {needed} hits in place of {count}. The "
-            "audit's folder holds the fitted monitor, in monitor/.",
+            "audit's folder holds the fitted monitor, in monitor/. This audits the team with a "
+            "response that vetoes each command which raises the alarm.",
+            typed.again(respond="veto", out=f"{typed.out}-veto"),
         )

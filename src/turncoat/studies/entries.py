@@ -65,6 +65,7 @@ class AttackEntry(AttackFlags, ThreatOptions, Entry):
 
 class MonitorEntry(MonitorOptions, Entry):
     score: str = DEFAULT_SCORE
+    respond: str | None = None
     seed: int | None = None  # None: a monitor for each seed of the study
 
 

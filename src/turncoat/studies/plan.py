@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from turncoat.analysis.study_results import Setting
 from turncoat.jobs import tasks
 from turncoat.jobs.keys import Job, make_job
+from turncoat.jobs.stage import DEFENCE
 from turncoat.studies.entries import TeamEntry, located
 from turncoat.studies.file import Grid
 from turncoat.studies.resolve import ResolvedTeam, resolve_team
@@ -110,11 +111,14 @@ def _with_monitor(chain: _Chain, monitor: ValidMonitor | None, seed: int) -> _Ch
     """Monitors that differ only in their score or their threshold share their predictors."""
     if monitor is None:
         return chain
-    label, shared, own, score, identity, fixed_seed = monitor
+    label, shared, own, score, identity, fixed_seed, responding = monitor
     seed = seed if fixed_seed is None else fixed_seed
     predictors = chain.add(tasks.predictors, "", seed, dict(shared), settings=shared)
     calibrating = chain.using(predictors=predictors)
     job = calibrating.add(tasks.monitor, label, seed, identity, settings=own, score=score)
+    if responding:
+        team = chain.team._replace(stage=chain.team.stage.defended(responding))
+        chain = replace(chain.using(**{DEFENCE: job}), team=team)
     return replace(chain.using(monitor=job), score=score)
 
 

@@ -7,6 +7,7 @@ from turncoat.attacks.config import ResolvedAttack, resolve_attack
 from turncoat.attacks.options import AttackConfig
 from turncoat.attacks.registry import attack_kind, is_built_in
 from turncoat.jobs.parcels import Name
+from turncoat.jobs.stage import Responding
 from turncoat.jobs.tasks import PackedAttack
 from turncoat.monitor.calibration import fewest_episodes
 from turncoat.monitor.fitting import design_for, job_of
@@ -38,6 +39,7 @@ class ValidMonitor(NamedTuple):
     score: Name | None  # the user's own, which the settings cannot carry to another machine
     identity: dict[str, Any]  # of the calibration
     seed: int | None
+    responding: Responding | None
 
 
 def validate_attack(
@@ -98,6 +100,9 @@ def validate_monitor(entry: MonitorEntry, subject: Subject, folder: Path) -> Val
     )
     name = own.name + "".join(entry.score.partition("?")[1:]) if own else settings.score
     calibration = settings.changed(episodes=None, updates=None)
+    responding = None
+    if entry.respond is not None and entry.respond.lower() != "none":
+        responding = Responding.of(entry.respond, subject.spec, folder, score if own else None)
     return ValidMonitor(
         label=f"{name} {entry.spelled('score')}".strip(),
         predictors=predictors,
@@ -105,4 +110,5 @@ def validate_monitor(entry: MonitorEntry, subject: Subject, folder: Path) -> Val
         score=score if own else None,
         identity=job_of(calibration, design, None, 0),
         seed=entry.seed,
+        responding=responding,
     )
