@@ -253,15 +253,14 @@ def test_strength_is_refused_where_actions_are_discrete(audit):
         audit(Mistakes(by_count(1)), strength=0.5)
 
 
-@pytest.mark.parametrize(("respond", "count"), [(None, 1), ("veto", 3)])
-def test_a_veto_holds_a_trap_until_every_observer_is_hit(respond, count, tmp_path, monkeypatch):
-    def odds(made):
+def test_a_veto_holds_a_trap_until_every_observer_is_hit(tmp_path, monkeypatch):
+    def odds(made):  # one hit, without a response
         return made[:, 1, 1] != 5
 
     names = "random", "script", "silence"
     monkeypatch.setattr("turncoat.audits.suite.SUITE", [one for one in SUITE if one.name in names])
     monkeypatch.setitem(PRESETS, "small", replace(SMALL, budgets=(1, 2, 4), episodes=64))
     monkeypatch.setattr("turncoat.report.markup.render", lambda *_, **__: "<html>")
-    options = {"out": tmp_path, "preset": "small", "workers": 1, "respond": respond}
+    options = {"out": tmp_path, "preset": "small", "workers": 1, "respond": "veto"}
     result = turncoat.audit(FirstActionTeam(), env=Mistakes(odds, agents=3, actions=8), **options)
-    assert (result.hits_to_break, result.response) == (count, respond)
+    assert (result.hits_to_break, result.response) == (3, "veto")

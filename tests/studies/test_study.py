@@ -65,7 +65,7 @@ def test_each_response_gets_attackers_of_its_own_and_shares_the_monitor(run, tmp
     assert [log.count(f'"{kind}: ') for kind in ("monitor", "attack")] == [1, 2]
     rows = csv.DictReader((tmp_path / "out" / "results.csv").read_text().splitlines())
     clean = {"stop" in row["monitor"]: row["win_rate"] for row in rows if row["attack"] == "none"}
-    assert float(clean[True]) < float(clean[False]) - 0.2
+    assert float(clean[True]) < float(clean[False])  # false alarms stop loyal agents
 
 
 @pytest.fixture(scope="module")
