@@ -54,8 +54,13 @@ def fill_gap(trials: Trials, entry: SuiteEntry, curve: Curve | None = None) -> N
         attempt(trials, entry, fewer)
 
 
-def bisect(curve: Curve, entry: SuiteEntry, holds: int, probes: Sequence[int]) -> None:
-    """Try the probes in turn until one breaks the team, and then halve the gap below it."""
+def bisect(
+    curve: Curve, entry: SuiteEntry, holds: int, probes: Sequence[int], is_likely: bool = False
+) -> None:
+    """Try the probes in turn until one breaks the team, and then halve the gap below it.
+
+    Where that probe `is_likely` to be the count, one hit fewer is tried first.
+    """
 
     def breaks(budget: int) -> bool:
         trial = attempt(curve.trials, entry, budget)
@@ -68,7 +73,7 @@ def bisect(curve: Curve, entry: SuiteEntry, holds: int, probes: Sequence[int]) -
     for broken in sorted(set(probes)):
         if breaks(broken):
             while broken - holds > 1:
-                middle = (holds + broken + 1) // 2
+                middle, is_likely = broken - 1 if is_likely else (holds + broken + 1) // 2, False
                 holds, broken = (holds, middle) if breaks(middle) else (middle, broken)
             return
         holds = broken
