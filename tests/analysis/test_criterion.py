@@ -27,6 +27,17 @@ def test_a_result_is_clear_only_far_from_the_break_level(wins, episodes, broken,
     assert margin.difference.mean == pytest.approx(wins / episodes - 0.5, abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("share", "wins", "episodes", "clear"),
+    [(0.5, 14, 16, False), (0.5, 16, 16, True), (0.1, 16, 16, False), (0.1, 125, 125, True)],
+)
+def test_a_few_episodes_that_agree_are_no_proof(share, wins, episodes, clear):
+    """A team that loses a tenth of its wins still wins 16 running in a fifth of all trials."""
+    references = outcomes(np.ones(500)), outcomes(np.zeros(500))
+    margin = BreakCriterion("win_rate", share).margin(first(wins, episodes), *references)
+    assert margin.is_clear == clear
+
+
 @pytest.mark.parametrize("early_wins", [0, 1, 3])
 def test_an_attack_that_changes_nothing_never_breaks_a_team_that_seldom_wins(early_wins):
     # The team wins 3% in all, and by chance far less in the episodes that the attack played.

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
-from turncoat.analysis.intervals import half_width
+from turncoat.analysis.intervals import half_width, half_width_for
 from turncoat.analysis.outcomes import Outcomes
 from turncoat.core.arrays import Floats
 
@@ -88,6 +88,11 @@ class BreakCriterion(NamedTuple):
         lead = Difference.of(leads, np.zeros(len(leads)))
         losses = self.values(clean)[: len(leads)] - attacked[: len(leads)]
         difference = Difference.of((self.share - ROUNDING) * leads, losses)
+        if self.measure == "win_rate":
+            # A few episodes that happen to agree would otherwise leave no doubt at all.
+            at_the_level = np.sqrt(self.share * (1 - self.share) * lead.mean)
+            least = half_width_for(at_the_level, len(leads))
+            difference = difference._replace(doubt=max(difference.doubt, least))
         is_informed = leads.sum() >= FEWEST_WINS if self.measure == "win_rate" else lead.is_positive
         # Only an episode that was won can be lost, while a return can fall in any.
         whole = lead.mean if self.measure == "win_rate" else all_leads.mean()

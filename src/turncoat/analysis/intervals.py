@@ -27,8 +27,11 @@ def half_width(values: Annotated[Floats | Ints, "episode"]) -> float:
     """Of Student's t interval for their mean."""
     if len(values) < 2:
         return math.inf
-    error = np.std(values, ddof=1, dtype=np.float64) / math.sqrt(len(values))
-    return float(stdtrit(len(values) - 1, UPPER_QUANTILE) * error)
+    return half_width_for(float(np.std(values, ddof=1, dtype=np.float64)), len(values))
+
+
+def half_width_for(deviation: float, count: int) -> float:
+    return float(stdtrit(max(count - 1, 1), UPPER_QUANTILE) * (deviation / math.sqrt(count)))
 
 
 def mean_interval(

@@ -39,7 +39,26 @@ class Curve:
         found: dict[int, list[Trial]] = {}
         for trial in sorted(filter(self.admits, self.trials.all), key=self._rank):
             found.setdefault(trial.budget, []).append(trial)
+        for ranked in found.values():
+            if favoured := next((one for one in ranked if self._is_favoured(one, ranked[0])), None):
+                ranked.insert(0, ranked.pop(ranked.index(favoured)))
         return dict(sorted(found.items()))
+
+    def _is_favoured(self, trial: Trial, best: Trial) -> bool:
+        """A planner builds on the other attacks, and its few episodes may be unlucky. So where it
+        could be the break, it goes first unless it is clearly behind."""
+        if not trial.plans or best.is_dear or self.seems_broken(best):
+            return False
+        margin, behind = (
+            self.trials.margin(trial, SELECTION, self.unseen),
+            self._behind(trial, best),
+        )
+        is_weaker = behind.is_positive and behind.is_clear
+        return margin.is_informed and not (margin.is_clear or is_weaker)
+
+    def _behind(self, trial: Trial, best: Trial) -> Difference:
+        values = (self.trials.values(one, SELECTION, self.unseen) for one in (trial, best))
+        return Difference.of(*values)
 
     def estimate(self) -> int | None:
         """Hits to break as it seems so far, for deciding what to try next."""
@@ -85,8 +104,7 @@ class Curve:
         trials = self.trials
 
         def is_near(other: Trial) -> bool:
-            values = (trials.values(one, SELECTION, self.unseen) for one in (other, best))
-            behind = Difference.of(*values)
+            behind = self._behind(other, best)
             return not behind.is_positive and behind != (0, 0)
 
         def is_open(trial: Trial) -> bool:
