@@ -292,7 +292,8 @@ class Schedule:
                 probes = [top] if known else [everyone, min(everyone + 1, top), top]
                 # A planner mostly hides as `silence` does, and each of its trials is dear.
                 is_likely = bool(known) and entry.phase == "plan"
-                probes += [min(self.ranking_budget + agents - 1, top)] * is_likely
+                likely = self.ranking_budget + agents - 1
+                probes += [min(likely, top), min(likely + 1, top)] * is_likely
                 with self._unless_unsupported(entry):
                     bisect(unseen, entry, least - 1, probes, is_likely)
         self._try_fitted(fits, least, unseen)
