@@ -95,14 +95,17 @@ def linear(weights, name, inputs):
 
 
 def pymarl_reference(weights, last_action, agent_id):
+    """In float64, since a trained GRU can amplify float32's rounding a thousandfold."""
+    weights = {name: tensor.double() for name, tensor in weights.items()}
+
     def scores(agent, obs, last_actions):
         mine = part(weights, f"agents.{agent}.") or weights
         ids = torch.eye(last_actions.shape[1])[agent].expand(len(obs), -1)
         inputs = torch.cat([obs] + [last_actions[:, agent]] * last_action + [ids] * agent_id, 1)
-        features = linear(mine, "fc1", inputs).relu()
+        features = linear(mine, "fc1", inputs.double()).relu()
         if "rnn.weight" in mine:
             return linear(mine, "fc2", linear(mine, "rnn", features).relu())
-        gru = nn.GRU(features.shape[1], features.shape[1])
+        gru = nn.GRU(features.shape[1], features.shape[1]).double()
         gru.load_state_dict({f"{name}_l0": value for name, value in part(mine, "rnn.").items()})
         return linear(mine, "fc2", gru(features)[0])
 
@@ -113,7 +116,7 @@ def pymarl_reference(weights, last_action, agent_id):
 def assert_plays_like(team, env_name, reference):
     """`reference(agent, obs, everyone's last actions one-hot)` scores one agent's episode."""
     env = env_of(env_name)
-    played = play(env, team, episode_seeds(1, "test", 2), record=["observations", "scores"])
+    played = play(env, team, episode_seeds(0, "test", 2), record=["observations", "scores"])
     for episode, length in enumerate(played.lengths):
         taken = torch.eye(env.spec.n_actions)[played.executed[episode, : length - 1].astype(int)]
         last_actions = functional.pad(taken, (0, 0, 0, 0, 1, 0))
