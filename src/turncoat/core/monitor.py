@@ -10,8 +10,8 @@ from typing import Annotated, NamedTuple, Protocol
 import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Memory
+from turncoat.core.sight import Sight
 from turncoat.core.spaces import Actions
-from turncoat.core.team import Sight
 
 NEVER = -1  # in place of a step
 

@@ -1,37 +1,26 @@
 """What a team is: decentralized agents that score their actions. Memory goes in and comes out."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 
 from turncoat.core.arrays import Bools, Floats, Ints, Memory, Seeds
 from turncoat.core.choices import best_legal, legal_softmax, sample
-from turncoat.core.native import NativeObs
+from turncoat.core.defence import Defence
 from turncoat.core.seeds import normal, uniform
+from turncoat.core.sight import Sight as Sight
 from turncoat.core.spaces import Actions, ActionSpace, Box
 from turncoat.util.errors import InputError, UnsupportedError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from turncoat.core.defence import Defence
-
 # "choices" means that the scores only mark the chosen action and rank nothing else. In a box
 # they are the action itself ("actions"), or its means and then its log deviations ("gaussian").
 Output = Literal["q", "logits", "choices", "actions", "gaussian"]
 BOX_OUTPUTS: tuple[Output, ...] = ("actions", "gaussian")
 LARGEST_LOG_STD = 60.0  # more would overflow float32
-
-
-class Sight(NamedTuple):
-    """What the agents decide from."""
-
-    obs: Annotated[Floats, "row agent obs"]
-    legal: Annotated[Bools, "row agent action"]
-    alive: Annotated[Bools, "row agent"]
-    last_action: Annotated[Actions, "row agent *dim"]  # on the first step -1, or in a box zeros
-    native: NativeObs | None = None  # `obs` as a foreign env gave it, for a user's functions
 
 
 class Team(ABC):
@@ -45,7 +34,7 @@ class Team(ABC):
     trainable: bool = False  # it has `nets` and a `layout` that our learners can copy and store
     thread_safe: bool = False  # whether batches may be played on several threads at once
     # It is part of the team so that every rollout has it, those that fit an attacker too.
-    defence: "Defence | None" = None
+    defence: Defence | None = None
 
     @property
     def gives_scores(self) -> bool:
