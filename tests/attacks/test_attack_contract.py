@@ -11,6 +11,7 @@ from support.games import play_against, untrained_team
 from turncoat.attacks.context import AttackContext
 from turncoat.attacks.observation import METHODS, ObservationAttack
 from turncoat.attacks.options import AttackFlags
+from turncoat.attacks.options import AccidentOptions
 from turncoat.attacks.registry import ATTACKS, attack_kind
 from turncoat.attacks.rules import FAR_CORNER_RULE, RuleAttack
 from turncoat.attacks.stored import stored_kind, write_attack
@@ -20,7 +21,7 @@ from turncoat.envs import make_env
 from turncoat.monitor import load_monitor
 from turncoat.util.errors import InputError
 
-EPISODES, STRENGTH = 6, 0.1
+EPISODES, STRENGTH = 16, 0.1
 CHEAP = {"steps": 100, "rollouts": 8}
 
 
@@ -74,6 +75,8 @@ def prepared(request):
     base = request.getfixturevalue(fixture)
     strength = STRENGTH if base.spec.box else 1
     options = {name: value for name, value in CHEAP.items() if name in kind.options.model_fields}
+    if kind.options is AccidentOptions:
+        options["probability"] = 0.3
     target = replace(
         base,
         threat=replace(kind.threat, victims=(0, 2), budget=3, start=(1, 4), strength=strength),
