@@ -10,8 +10,7 @@ from support.box_games import CueTeam, Ledge
 from support.games import play_against, untrained_team
 from turncoat.attacks.context import AttackContext
 from turncoat.attacks.observation import METHODS, ObservationAttack
-from turncoat.attacks.options import AttackFlags
-from turncoat.attacks.options import AccidentOptions
+from turncoat.attacks.options import AccidentOptions, AttackFlags
 from turncoat.attacks.registry import ATTACKS, attack_kind
 from turncoat.attacks.rules import FAR_CORNER_RULE, RuleAttack
 from turncoat.attacks.stored import stored_kind, write_attack
